@@ -1,0 +1,20 @@
+"""The two ways that a command fails, and help with misspelt names."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The user's input cannot be used. Commands exit with status 2."""
+
+
+class WorkError(RuntimeError):
+    """Work failed on valid input. Commands exit with status 1."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = list(known)
+    near = get_close_matches(name, names, n=1)
+    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(names)}."
+    return InputError(f"Unknown {kind} {name!r}. {hint}")

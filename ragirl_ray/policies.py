@@ -1,0 +1,128 @@
+"""Differentiable policies held as plain arrays: tanh layers under a linear head.
+
+Arrays here put the row last, so that every sum over actions runs along whole vectors.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from ragirl_ray.errors import InputError
+
+HALF_LOG_TWO_PI = 0.9189385332046727
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Each matrix is [output, input + 1], with the bias in its last column.
+
+    A discrete head gives the logits of actions 1, 2, ...; action 0's logit is zero.
+    A Gaussian head gives each dimension's mean, then each one's log deviation.
+    """
+
+    hidden: tuple[np.ndarray, ...]
+    head: np.ndarray
+    gaussian: bool = False
+    free: np.ndarray | None = None  # which entries of the head were optimised; None for all
+
+    def __post_init__(self) -> None:
+        shapes = [layer.shape for layer in (*self.hidden, self.head)]
+        if any(a[0] + 1 != b[1] for a, b in zip(shapes, shapes[1:], strict=False)):
+            raise InputError(f"A policy's layers do not fit together: {shapes}.")
+
+    def basis(self, observations: np.ndarray) -> np.ndarray:
+        """[row, observed] to the head's inputs [unit + 1, row], of which the last is 1."""
+        values = np.empty((observations.shape[1] + 1, len(observations)), self.head.dtype)
+        values[:-1], values[-1] = observations.T, 1
+        for layer in self.hidden:
+            below, values = values, np.empty((len(layer) + 1, len(observations)), values.dtype)
+            np.tanh(np.matmul(layer, below, out=values[:-1]), out=values[:-1])
+            values[-1] = 1
+        return values
+
+    def outputs(self, observations: np.ndarray) -> np.ndarray:
+        """[row, observed] to [output, row]."""
+        return self.head @ self.basis(observations)
+
+    def probabilities(self, observations: np.ndarray) -> np.ndarray:
+        """[row, observed] to [row, action], for a discrete policy."""
+        return np.exp(log_softmax(self.outputs(observations))).T
+
+    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        outputs = self.outputs(observations)
+        if self.gaussian:
+            mean, log_deviation = np.split(outputs, 2)
+            return (mean + np.exp(log_deviation) * rng.standard_normal(mean.shape, mean.dtype)).T
+        top = np.maximum(outputs.max(0), 0)
+        totals = [np.exp(-top)]
+        for row in np.exp(outputs - top):
+            totals.append(totals[-1] + row)
+        draw = rng.random(len(top), top.dtype) * totals.pop()
+        actions = np.zeros(len(top), np.int32)
+        for total in totals:
+            actions += draw >= total
+        return actions
+
+    def score(self, outputs: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The actions' log-probabilities [row], and their slopes in the outputs [output, row]."""
+        if self.gaussian:
+            mean, log_deviation = np.split(outputs, 2)
+            precision = np.exp(-log_deviation)
+            z = (actions.T.astype(mean.dtype) - mean) * precision
+            log_density = -(z * z / 2 + log_deviation + HALF_LOG_TWO_PI).sum(0)
+            return log_density, np.concatenate([z * precision, z * z - 1])
+        log_p = log_softmax(outputs)
+        chosen = actions == np.arange(len(log_p))[:, None]
+        return (log_p * chosen).sum(0), (chosen - np.exp(log_p))[1:]
+
+    def curvature(self, outputs: np.ndarray) -> np.ndarray:
+        """The Fisher information about the outputs in each row: [output, output, row]."""
+        identity = np.eye(len(outputs), dtype=outputs.dtype)[:, :, None]
+        if self.gaussian:
+            precision = np.exp(-2 * outputs[len(outputs) // 2 :])
+            return identity * np.concatenate([precision, np.full_like(precision, 2)])
+        p = np.exp(log_softmax(outputs))[1:]
+        return p[:, None] * (identity - p)
+
+    def fisher(self, basis: np.ndarray, mass: np.ndarray | float = 1.0) -> np.ndarray:
+        """The head's exact Fisher matrix, summed over rows that count `mass` each."""
+        curvature = self.curvature(self.head @ basis) * mass
+        outputs, units = self.head.shape
+        fisher = np.empty((outputs, units, outputs, units))
+        for i, j in zip(*np.triu_indices(outputs), strict=True):
+            fisher[i, :, j] = fisher[j, :, i] = (basis * curvature[i, j]) @ basis.T
+        free = np.ones(self.head.size) if self.free is None else self.free.ravel()
+        return fisher.reshape(self.head.size, -1) * np.outer(free, free)
+
+    def moved(self, step: np.ndarray) -> Self:
+        """This policy with a flat vector added to its head."""
+        return replace(self, head=self.head + step.reshape(self.head.shape))
+
+    def astype(self, dtype: type) -> Self:
+        hidden = tuple(layer.astype(dtype) for layer in self.hidden)
+        return replace(self, hidden=hidden, head=self.head.astype(dtype))
+
+    def to_bytes(self) -> bytes:
+        """A safetensors file; docs/formats.md names its arrays."""
+        arrays = {f"hidden.{i}": layer for i, layer in enumerate(self.hidden)}
+        arrays["gaussian" if self.gaussian else "softmax"] = self.head
+        if self.free is not None:
+            arrays["free"] = self.free
+        return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        arrays = safetensors.numpy.load(data)
+        depth, gaussian = sum(name.startswith("hidden.") for name in arrays), "gaussian" in arrays
+        hidden = tuple(arrays[f"hidden.{i}"] for i in range(depth))
+        head = arrays["gaussian" if gaussian else "softmax"]
+        return cls(hidden, head, gaussian, arrays.get("free"))
+
+
+def log_softmax(outputs: np.ndarray) -> np.ndarray:
+    """A discrete head's outputs [action - 1, ...] to log-probabilities [action, ...]."""
+    logits = np.concatenate([np.zeros_like(outputs[:1]), outputs])
+    logits -= logits.real.max(0)
+    return logits - np.log(np.exp(logits).sum(0))

@@ -1,0 +1,25 @@
+"""(1 - aversion) E G + aversion CVaR(G) over the lower tail, in Rockafellar and Uryasev's form."""
+
+import numpy as np
+from pydantic import Field
+
+from ragirl_ray.risk.base import Measure, Number
+
+
+class MeanCVaR(Measure):
+    name = "mean-cvar"
+    unit_power = 0
+    limits = (-np.inf, 1.0)  # above 1 a better return can be valued less
+
+    alpha: float = Field(0.1, gt=0, lt=1)  # the share of returns in the tail
+
+    def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
+        """The value at risk: the return at the tail's edge."""
+        order = np.argsort(outcomes.real)
+        below = np.cumsum(mass[order])
+        return outcomes[order[np.searchsorted(below, self.alpha * below[-1])]]
+
+    def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
+        shortfall = anchor - outcomes
+        tail = anchor - shortfall * (shortfall.real > 0) / self.alpha
+        return (1 - aversion) * outcomes + aversion * tail

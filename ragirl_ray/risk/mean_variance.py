@@ -1,0 +1,24 @@
+"""E G - aversion Var G."""
+
+import numpy as np
+
+from ragirl_ray.risk.base import Chain, Measure, Number
+
+
+class MeanVariance(Measure):
+    name = "mean-variance"
+    quadratic = True
+
+    def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
+        return outcomes - aversion * (outcomes - anchor) ** 2
+
+    def exact(self, chain: Chain, rewards: Number, aversion: Number) -> tuple[Number, np.ndarray]:
+        gamma = chain.gamma
+        first = chain.ahead(rewards, gamma)
+        second = chain.ahead(rewards * (2 * first - rewards), gamma**2)
+        visits, visits_squared = chain.visits(gamma), chain.visits(gamma**2)
+        gathered = chain.visits(gamma, carried=visits_squared * rewards)
+        mean = chain.total(visits * rewards)
+        square = chain.total(visits_squared * rewards * (2 * first - rewards))
+        variance_slope = visits_squared * second + 2 * (gathered - mean * visits) * first
+        return mean - aversion * (square - mean**2), visits * first - aversion * variance_slope

@@ -1,0 +1,95 @@
+"""Sampled policy gradients: what each step's score is multiplied by.
+
+The gradient of E f(outcome) is the mean over episodes of sum_t score_t * multiplier_t. Training
+passes a measure's utility as f, and the inverse passes the monomials that it is made of.
+Arrays are [column, step, episode].
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+
+Estimator = Literal["paired", "gpomdp", "reinforce"]
+Utility = Callable[[np.ndarray], np.ndarray]
+
+
+class Credit:
+    """Assigns outcomes to the actions that could have caused them.
+
+    `paired` compares an episode with its siblings, or else with the batch's mean. `gpomdp` drops
+    what came before the action and `reinforce` drops nothing; neither has a baseline.
+    """
+
+    def __init__(self, episodes: Episodes, gamma: float, estimator: Estimator = "paired") -> None:
+        self.live, self.estimator = episodes.live, estimator
+        powers = gamma ** np.arange(len(self.live))[:, None]
+        self.discounts = (powers * self.live).astype(episodes.features.dtype)
+        self.siblings = episodes.siblings if estimator == "paired" else 1
+        self.apart = _apart(episodes) if self.siblings > 1 and episodes.markov else None
+
+    def of_sum(self, values: np.ndarray) -> np.ndarray:
+        """Multipliers for E sum_t gamma^t values_t."""
+        terms = values * self.discounts
+        if self.siblings > 1:
+            return self._leads(terms).mean(0)
+        if self.estimator == "reinforce":
+            return terms.sum(1, keepdims=True) * self.live
+        return self._centred(_to_go(terms))
+
+    def of_return(self, values: np.ndarray, utility: Utility) -> np.ndarray:
+        """Multipliers for E utility(sum_t gamma^t values_t)."""
+        terms = values * self.discounts
+        returns = terms.sum(1, keepdims=True)
+        if self.siblings > 1:
+            others = sum(utility(returns - lead) for lead in self._leads(terms))
+            return utility(returns) - others / (self.siblings - 1)
+        if self.estimator == "reinforce":
+            return utility(returns) * self.live
+        lead = self._centred(_to_go(terms))
+        return self._centred(utility(returns) - utility(returns - lead))
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        """Less the mean of the other episodes that have that step."""
+        if self.estimator != "paired":
+            return values
+        count = self.live.sum(1, keepdims=True).astype(self.discounts.dtype)
+        others = ((values * self.live).sum(-1, keepdims=True) - values) / np.maximum(count - 1, 1)
+        return (values - others) * self.live
+
+    def _leads(self, terms: np.ndarray) -> np.ndarray:
+        """[sibling, ...]: what an episode gains on each sibling from a step on.
+
+        The sum stops where the two next share a state: from there they have the same prospects,
+        so the rest is noise with a mean of zero.
+        """
+        leads = terms - _others(terms, self.siblings)
+        for t in range(len(self.live) - 2, -1, -1):
+            later = leads[:, :, t + 1]
+            leads[:, :, t] += later if self.apart is None else later * self.apart[t + 1]
+        return leads
+
+
+def _to_go(terms: np.ndarray) -> np.ndarray:
+    return np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
+
+
+def _others(values: np.ndarray, siblings: int) -> np.ndarray:
+    """[..., episode] to [sibling, ..., episode]: the values of each episode's siblings."""
+    index = np.arange(values.shape[-1])
+    first = index - index % siblings
+    return np.stack([values.take(first + (index + k) % siblings, -1) for k in range(1, siblings)])
+
+
+def _apart(episodes: Episodes) -> np.ndarray:
+    """[step, sibling, 1, episode]: 0 where an episode sees what its sibling sees, otherwise 1."""
+    size, seen = episodes.siblings, episodes.padded(episodes.observations.T)
+    seen = seen.reshape(len(seen), -1, size, seen.shape[-1])
+    live = episodes.live.T.reshape(seen.shape[1:])
+    apart = np.empty((size - 1, *live.shape), episodes.features.dtype)
+    for i, j in zip(*np.triu_indices(size, 1), strict=True):
+        differ = (seen[:, :, i] != seen[:, :, j]).any(0) | (live[:, i] != live[:, j])
+        apart[j - i - 1, :, i] = apart[size + i - j - 1, :, j] = differ
+    return np.ascontiguousarray(apart.reshape(size - 1, 1, len(episodes), -1).transpose(3, 0, 1, 2))

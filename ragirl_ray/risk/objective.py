@@ -1,0 +1,54 @@
+"""What an expert maximises: a risk measure of the reward, plus temperature times entropy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.risk.base import Measure, Number
+from ragirl_ray.risk.multipliers import Credit, Estimator
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    measure: Measure
+    weights: np.ndarray  # [feature]
+    aversion: Number = 0.0
+    temperature: Number = 0.0
+    gamma: float = 1.0
+
+    def value(self, episodes: Episodes, log_probs: np.ndarray | None = None) -> float:
+        """The objective's sample value; without `log_probs` [row], the risk measure's alone."""
+        outcomes, mass = self._outcomes(episodes)
+        anchor = self.measure.anchor(outcomes, mass, self.aversion)
+        total = self.measure.utility(outcomes, anchor, self.aversion) @ mass
+        if log_probs is not None:
+            total -= self.temperature * (self.gamma**episodes.steps @ log_probs)
+        return float(total / len(episodes))
+
+    def multipliers(
+        self, episodes: Episodes, log_probs: np.ndarray, estimator: Estimator = "paired"
+    ) -> np.ndarray:
+        """[row]: the gradient is the sum of these times the rows' scores, per episode."""
+        anchor = self.measure.anchor(*self._outcomes(episodes), self.aversion)
+
+        def utility(outcomes: np.ndarray) -> np.ndarray:
+            return self.measure.utility(outcomes, anchor, self.aversion)
+
+        credit = Credit(episodes, self.gamma, estimator)
+        rewards = episodes.by_step(self._rewards(episodes))[None]
+        surprise = episodes.by_step(-self.temperature * log_probs)[None]
+        if self.measure.per_step:
+            return episodes.by_row(credit.of_sum(utility(rewards) + surprise)[0])
+        return episodes.by_row((credit.of_return(rewards, utility) + credit.of_sum(surprise))[0])
+
+    def _rewards(self, episodes: Episodes) -> np.ndarray:
+        return episodes.features @ np.asarray(self.weights, episodes.features.dtype)
+
+    def _outcomes(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+        """What the measure judges, rewards or returns, and how much each counts."""
+        rewards = self._rewards(episodes)
+        discounts = (self.gamma ** np.arange(len(episodes.live))).astype(rewards.dtype)
+        if self.measure.per_step:
+            return rewards, discounts[episodes.steps]
+        return episodes.padded(rewards) @ discounts, np.ones(len(episodes), rewards.dtype)
