@@ -1,0 +1,1 @@
+"""Inverse reinforcement learning that ignores risk: Ng and Russell's programs, and MaxEnt."""
