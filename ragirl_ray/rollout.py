@@ -18,15 +18,13 @@ def rollout(env: Any, policy: Policy, seed: int | tuple[int, ...], **options: bo
     observation, _ = env.reset(seed=int(env_seed), options=options)
     seen, taken, gained = [], [], []
     lengths, running = np.zeros(count, int), np.ones(count, bool)
-    cut_off = np.zeros(count, bool)
     while running.any():
         seen.append(observation.T)
         taken.append(policy.act(observation, rng).T)
-        observation, finished, stopped, features = env.advance(taken[-1].T)
+        observation, features, finished = env.advance(taken[-1].T)
         gained.append(features.T)
         lengths += running
-        cut_off |= running & stopped & ~finished
-        running &= ~(finished | stopped)
+        running &= ~finished
     live = None if lengths.min() == len(seen) else np.arange(len(seen)) < lengths[:, None]
     return Episodes(
         observations=_rows(seen, live),
@@ -34,7 +32,7 @@ def rollout(env: Any, policy: Policy, seed: int | tuple[int, ...], **options: bo
         features=_rows(gained, live),
         feature_names=env.feature_names,
         lengths=lengths,
-        cut_off=cut_off,
+        cut_off=np.zeros(count, bool),
         clusters=np.arange(count) // env.siblings,
         observation_names=env.observation_names,
         siblings=env.siblings,

@@ -19,7 +19,7 @@ class Objective:
 
     def value(self, episodes: Episodes, log_probs: np.ndarray | None = None) -> float:
         """The objective's sample value; without `log_probs` [row], the risk measure's alone."""
-        outcomes, mass = self._outcomes(episodes)
+        outcomes, mass = self._outcomes(episodes, self.measure.per_step)
         anchor = self.measure.anchor(outcomes, mass, self.aversion)
         total = self.measure.utility(outcomes, anchor, self.aversion) @ mass
         if log_probs is not None:
@@ -30,7 +30,9 @@ class Objective:
         self, episodes: Episodes, log_probs: np.ndarray, estimator: Estimator = "paired"
     ) -> np.ndarray:
         """[row]: the gradient is the sum of these times the rows' scores, per episode."""
-        anchor = self.measure.anchor(*self._outcomes(episodes), self.aversion)
+        anchor = self.measure.anchor(
+            *self._outcomes(episodes, self.measure.per_step), self.aversion
+        )
 
         def utility(outcomes: np.ndarray) -> np.ndarray:
             return self.measure.utility(outcomes, anchor, self.aversion)
@@ -42,13 +44,21 @@ class Objective:
             return episodes.by_row(credit.of_sum(utility(rewards) + surprise)[0])
         return episodes.by_row((credit.of_return(rewards, utility) + credit.of_sum(surprise))[0])
 
+    def describe(self, episodes: Episodes) -> dict[str, float]:
+        """The return's mean and variance, and the variance of one step's reward."""
+        rewards, mass = self._outcomes(episodes, per_step=True)
+        returns, _ = self._outcomes(episodes, per_step=False)
+        volatility = (rewards - returns.sum() / mass.sum()) ** 2 @ mass / mass.sum()
+        found = {"mean": returns.mean(), "variance": returns.var(), "volatility": volatility}
+        return {name: float(value) for name, value in found.items()}
+
     def _rewards(self, episodes: Episodes) -> np.ndarray:
         return episodes.features @ np.asarray(self.weights, episodes.features.dtype)
 
-    def _outcomes(self, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
-        """What the measure judges, rewards or returns, and how much each counts."""
+    def _outcomes(self, episodes: Episodes, per_step: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The rewards or the returns, and how much each counts."""
         rewards = self._rewards(episodes)
         discounts = (self.gamma ** np.arange(len(episodes.live))).astype(rewards.dtype)
-        if self.measure.per_step:
+        if per_step:
             return rewards, discounts[episodes.steps]
         return episodes.padded(rewards) @ discounts, np.ones(len(episodes), rewards.dtype)

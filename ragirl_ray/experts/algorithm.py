@@ -1,0 +1,133 @@
+"""The RLlib algorithm that Tune runs, once for each expert."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms import Algorithm, AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.metrics import (
+    ENV_RUNNER_RESULTS,
+    NUM_ENV_STEPS_SAMPLED_LIFETIME,
+)
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from ragirl_ray.estimates import Progress
+from ragirl_ray.experts.learner import RiskLearner
+from ragirl_ray.experts.module import PolicyModule
+from ragirl_ray.experts.runner import LockstepRunner, to_batch
+from ragirl_ray.experts.settings import Expert
+from ragirl_ray.policies import Policy
+
+BATCHES_PER_ITERATION = 10
+TRAINING_STREAM = 0  # of the expert's seeds; sampling has another
+CHATTER = {
+    "ray.rllib.algorithms.algorithm_config": "on the new API stack",
+    "ray._common.deprecation": "RLModule(config=",
+    "ray.train._internal.storage": "Checkpoint successfully created",
+}
+for _name, _text in CHATTER.items():
+    logging.getLogger(_name).addFilter(lambda entry, text=_text: text not in entry.getMessage())  # type: ignore[misc]
+
+
+class RiskConfig(AlgorithmConfig):
+    """Its one setting of our own is `expert`: an `Expert` as a dict."""
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or RiskAlgorithm)
+        self.expert: dict[str, Any] = {}
+        self.env = "ragirl"  # RLlib wants a name; the runner builds it from the expert
+        self.env_runner_cls = LockstepRunner
+        self.log_sys_usage = False
+
+    @property
+    def settings(self) -> Expert:
+        return Expert.model_validate(self.expert)
+
+    def validate(self) -> None:
+        self.lr = self.settings.training.learning_rate
+        super().validate()
+        if self.num_learners or self.num_env_runners:
+            raise ValueError("An expert trains in one process: risk statistics need whole batches.")
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        expert = self.settings
+        env = expert.env.example
+        scaling = {"centre": np.array(env.centre), "spread": np.array(env.spread)}
+        return RLModuleSpec(PolicyModule, model_config=scaling | {"seed": expert.root_seed})
+
+    def get_default_learner_class(self) -> type[RiskLearner]:
+        return RiskLearner
+
+
+class RiskAlgorithm(Algorithm):
+    """Trains until the gradient is lost in its own noise, or the budget is spent."""
+
+    @classmethod
+    def get_default_config(cls) -> RiskConfig:
+        return RiskConfig(cls)
+
+    def setup(self, config: Any) -> None:
+        torch.set_num_threads(1)  # sums then have one order, so results repeat exactly
+        super().setup(config)
+        self.expert = self.config.settings
+        self.root_seed = self.expert.root_seed
+        self.history: list[Progress] = []
+        self.converged = self.finished = False
+
+    @property
+    def learner(self) -> RiskLearner:
+        return self.learner_group.foreach_learner(lambda own: own).result_or_errors[0].get()
+
+    def policy(self) -> Policy:
+        return self.learner.network.policy()
+
+    def training_step(self) -> None:
+        learner, training = self.learner, self.expert.training
+        steps, rows = self.history[-1].steps if self.history else 0, []
+        count = min(BATCHES_PER_ITERATION, training.most_batches - learner.updates)
+        for _ in range(count):
+            self.env_runner.module.load_state_dict(learner.network.state_dict())
+            episodes = self.env_runner.sample(
+                seed=(self.root_seed, TRAINING_STREAM, learner.updates)
+            )
+            steps += len(episodes.actions)
+            self.learner_group.update(
+                batch=to_batch(episodes), timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: steps}
+            )
+            rows.append(learner.latest)
+            key = ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+            self.metrics.log_value(key, len(episodes.actions), reduce="lifetime_sum")
+        ratio = learner.gradient_to_noise()
+        judged = learner.updates >= training.explore_batches + training.polish_batches
+        spent = learner.updates >= training.most_batches
+        self.converged = ratio is not None and ratio <= 1 and (judged or spent)
+        self.finished = self.converged or spent
+        if self.finished:
+            learner.finish()
+        means = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+        self.history.append(Progress(steps=steps, gradient_to_noise=ratio, **means))
+
+    def step(self) -> dict[str, Any]:
+        results = super().step()
+        progress = self.history[-1].model_dump(exclude_none=True)
+        return results | progress | {"converged": self.converged, "done": self.finished}
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        own = {"history": self.history, "converged": self.converged, "finished": self.finished}
+        return super().get_state(*args, **kwargs) | {"progress": own}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        vars(self).update(state.get("progress", {}))
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Lets Tune reuse this process for another expert, which saves importing RLlib again."""
+        self.cleanup()
+        self.config = self.get_default_config().update_from_dict(new_config)
+        self.config.validate()
+        self.config.freeze()
+        self.metrics = MetricsLogger(root=True, stats_cls_lookup=self.config.stats_cls_lookup)
+        self.setup(self.config)
+        return True

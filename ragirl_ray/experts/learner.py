@@ -1,0 +1,139 @@
+"""The RLlib learner: the risk loss, and the steps that descend it."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+
+from ragirl_ray import mdp
+from ragirl_ray.envs.finite import all_observations
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.experts.explore import flat, natural_step
+from ragirl_ray.experts.module import OUTPUTS, PolicyModule
+from ragirl_ray.experts.polish import Polish
+from ragirl_ray.experts.runner import from_batch
+from ragirl_ray.policies import log_softmax
+
+FISHER_ROWS = 3_000
+FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
+KEPT = ("updates", "polish", "typical_reward")  # with the weights, in a checkpoint
+
+
+class RiskLearner(TorchLearner):
+    """Explores with every layer, then converges the last one. Adam moves them all throughout."""
+
+    def build(self) -> None:
+        super().build()
+        self.expert = self.config.settings
+        self.objective = self.expert.objective
+        self.siblings = self.expert.env.build(4).siblings
+        self.updates, self.polish, self.typical_reward = 0, Polish(), 0.0
+        self.latest: dict[str, float] = {}
+
+    @property
+    def network(self) -> PolicyModule:
+        return self.module[DEFAULT_MODULE_ID]
+
+    @property
+    def exploring(self) -> bool:
+        return self.updates < self.expert.training.explore_batches
+
+    def compute_loss_for_module(
+        self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]
+    ) -> torch.Tensor:
+        """A surrogate whose gradient is minus the objective's."""
+        episodes = from_batch(batch, self.expert.env.example, self.siblings)
+        outputs, self.policy = fwd_out[OUTPUTS], self.network.policy()
+        by_output = np.ascontiguousarray(outputs.detach().numpy().T)
+        log_probs, slopes = self.policy.score(by_output, episodes.actions)
+        self.latest = self._describe(episodes, log_probs)
+        self.mean_length = len(log_probs) / len(episodes)
+        if self.expert.training.estimator == "exact":
+            return self._exact_loss()
+        rng = np.random.default_rng(self.updates)
+        rows = rng.integers(len(log_probs), size=min(FISHER_ROWS, len(log_probs)))
+        self.seen, self.mass = batch[Columns.OBS][rows], np.float32(1 / len(rows))
+        slopes *= self.objective.multipliers(episodes, log_probs, self.expert.training.estimator)
+        return -(outputs * torch.from_numpy(slopes.T)).sum() / len(episodes)
+
+    def _exact_loss(self) -> torch.Tensor:
+        """Where states are few, dynamic programming gives the gradient with no noise."""
+        task = self.expert.env.example.mdp
+        everything = torch.from_numpy(all_observations(task.states, task.horizon))
+        outputs = self.network.outputs(everything)
+        log_policy = log_softmax(outputs.detach().numpy().T.astype(float)).T
+        log_policy = log_policy.reshape(task.horizon, task.states, -1, 1)
+        exact = mdp.evaluate(task, log_policy, self.objective)
+        self.mean_length = exact.visits.sum()
+        self.seen, self.mass = (
+            everything,
+            (exact.visits.ravel() / self.mean_length).astype(np.float32),
+        )
+        slopes = (np.exp(log_policy) * exact.actions).reshape(len(outputs), -1)[:, 1:]
+        return -(outputs * torch.from_numpy(slopes).float()).sum()
+
+    def apply_gradients(self, gradients_dict: dict[Any, Any]) -> None:
+        network, natural = self.network, self.expert.training.step == "natural"
+        uphill = {p: -gradients_dict[self.get_param_ref(p)] for p in self._moving()}
+        self.latest["gradient_norm"] = float(flat(list(uphill.values())).norm())
+        if not self.exploring:
+            head = torch.column_stack([uphill[p] for p in network.head.parameters()])
+            gradient = head.numpy().ravel().astype(float) / self.mean_length
+            fisher = self.policy.fisher(self.policy.basis(self.seen.numpy()), self.mass)
+            self.polish.observe(self.policy.head.ravel().astype(float), gradient, fisher)
+        if not natural:
+            super().apply_gradients(gradients_dict)
+        elif self.exploring:
+            step = natural_step(network, self.seen, self.mass, flat(list(uphill.values())))
+            with torch.no_grad():
+                for p, part in zip(uphill, step.split([p.numel() for p in uphill]), strict=True):
+                    p += part.view_as(p)
+        else:
+            self._set_head(self.polish.heads[-1] + self.polish.step())
+        self.updates += 1
+        self._freeze()
+
+    def gradient_to_noise(self) -> float | None:
+        """At most 1 once converged; None until there are gradients to judge."""
+        if len(self.polish.gradients) < 6:
+            return None
+        return self.polish.gradient_to_noise(FLOOR * self.typical_reward)
+
+    def finish(self) -> None:
+        if self.expert.training.step == "natural" and self.polish.heads:
+            self._set_head(self.polish.average())
+
+    def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(components, **kwargs)
+        if components is None:
+            state["ascent"] = copy.deepcopy({name: getattr(self, name) for name in KEPT})
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if "ascent" in state:
+            vars(self).update(state["ascent"])
+            self._freeze()
+
+    def _moving(self) -> list[torch.Tensor]:
+        return [p for p in self.network.parameters() if p.requires_grad]
+
+    def _freeze(self) -> None:
+        if self.expert.training.step == "natural" and not self.exploring:
+            self.network.first.requires_grad_(False)
+            self.network.second.requires_grad_(False)
+
+    @torch.no_grad()
+    def _set_head(self, values: np.ndarray) -> None:
+        head = torch.from_numpy(values).reshape(self.network.head.out_features, -1)
+        self.network.head.weight.copy_(head[:, :-1])
+        self.network.head.bias.copy_(head[:, -1])
+
+    def _describe(self, episodes: Episodes, log_probs: np.ndarray) -> dict[str, float]:
+        described = self.objective.describe(episodes) | {"entropy": -float(log_probs.mean())}
+        self.typical_reward = max(self.typical_reward, described["volatility"] ** 0.5)
+        return described

@@ -1,0 +1,87 @@
+"""An RLlib runner that steps all copies at once, with no episode objects or connectors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.utils.checkpoints import Checkpointable
+
+from ragirl_ray.envs import BatchedEnv
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.rollout import rollout
+
+FEATURES = "features"
+
+
+class LockstepRunner(EnvRunner, Checkpointable):
+    """Holds no state but the weights: a sample is a function of those and its seed."""
+
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        super().__init__(config=config, **kwargs)
+        self.make_env()
+        self.make_module()
+
+    def make_env(self) -> None:
+        expert = self.config.settings
+        self.env = expert.env.build(expert.batch_episodes)
+
+    def make_module(self) -> None:
+        spec = self.config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
+        self.module = spec.build()
+
+    def get_spaces(self) -> dict[str, Any]:
+        single = self.env.single_observation_space, self.env.single_action_space
+        return {
+            INPUT_ENV_SPACES: (self.env.observation_space, self.env.action_space),
+            INPUT_ENV_SINGLE_SPACES: single,
+            DEFAULT_MODULE_ID: single,
+        }
+
+    def assert_healthy(self) -> None:
+        assert self.env is not None and self.module is not None
+
+    def sample(self, *, seed: tuple[int, ...] = (0,), **kwargs: Any) -> Episodes:
+        return rollout(self.env, self.module.policy(), seed, spread=True)
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return {}  # the learner owns the weights
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if isinstance(modules := state.get(COMPONENT_RL_MODULE), dict):
+            self.module.set_state(modules[DEFAULT_MODULE_ID])
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple[()], dict[str, Any]]:
+        return (), {"config": self.config}
+
+
+def to_batch(episodes: Episodes) -> MultiAgentBatch:
+    """Episodes as RLlib's learners take them, sharing their memory."""
+    columns = {
+        Columns.OBS: episodes.observations,
+        Columns.ACTIONS: episodes.actions,
+        Columns.T: episodes.steps,
+        FEATURES: episodes.features,
+    }
+    batch = SampleBatch({name: torch.from_numpy(values) for name, values in columns.items()})
+    return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(episodes.actions))
+
+
+def from_batch(batch: Any, env: BatchedEnv, siblings: int) -> Episodes:
+    """The inverse of `to_batch`, for one module's batch."""
+    starts = np.flatnonzero(batch[Columns.T].numpy() == 0)
+    return Episodes(
+        observations=batch[Columns.OBS].numpy(),
+        actions=batch[Columns.ACTIONS].numpy(),
+        features=batch[FEATURES].numpy(),
+        feature_names=env.feature_names,
+        lengths=np.diff(starts, append=len(batch[Columns.T])),
+        cut_off=np.zeros(len(starts), bool),
+        clusters=np.arange(len(starts)) // siblings,
+        siblings=siblings,
+        markov=env.markov,
+    )

@@ -1,0 +1,94 @@
+"""Everything that decides what an expert learns."""
+
+import hashlib
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ragirl_ray.envs import EnvSpec
+from ragirl_ray.envs.spec import SIBLINGS
+from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.risk import measure
+from ragirl_ray.risk.objective import Objective
+
+FEWEST_EPISODES = 64  # in a batch: its risk statistics come from the batch itself
+
+
+class Training(BaseModel):
+    """The job file's `training` key. docs/jobs.md describes each setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    batch_steps: int = Field(40_000, ge=1, le=5_000_000)
+    explore_batches: int = Field(40, ge=0)  # on all layers
+    polish_batches: int = Field(200, ge=0)  # on the last layer, before convergence is first judged
+    max_steps: int | None = Field(None, ge=1)  # the budget; by default three times the polish
+    step: Literal["natural", "adam"] = "natural"
+    estimator: Literal["auto", "exact", "paired", "gpomdp", "reinforce"] = "auto"
+    learning_rate: float = Field(1e-3, gt=0)  # Adam's
+
+    @property
+    def most_batches(self) -> int:
+        if self.max_steps is None:
+            return max(self.explore_batches + 3 * self.polish_batches, 1)
+        return max(self.max_steps // self.batch_steps, 1)
+
+
+class Expert(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    env: EnvSpec
+    risk: str
+    aversion: float
+    temperature: float = Field(ge=0)
+    gamma: float = Field(gt=0, le=1)
+    seed: int
+    training: Training
+
+    @classmethod
+    def create(
+        cls,
+        env: EnvSpec,
+        risk: str,
+        aversion: float,
+        seed: int,
+        temperature: float | None = None,
+        gamma: float = 1.0,
+        training: dict[str, Any] | None = None,
+    ) -> Self:
+        """Fills in the environment's defaults, and checks the result."""
+        chosen, settings = measure(risk), env.defaults.training | (training or {})
+        for key in settings.keys() - Training.model_fields.keys():
+            raise unknown("key in training:", key, Training.model_fields)
+        if not chosen.limits[0] <= aversion <= chosen.limits[1]:
+            raise InputError(f"aversion: {chosen.name} allows {chosen.limits}, not {aversion}.")
+        can_be_exact = env.example.mdp is not None and chosen.has_exact
+        if settings.get("estimator", "auto") == "auto":
+            settings["estimator"] = "exact" if can_be_exact else "paired"
+        if settings["estimator"] == "exact" and not can_be_exact:
+            raise InputError(f"training.estimator: {env.name} has no exact {chosen.name} gradient.")
+        if temperature is None:
+            temperature = env.defaults.temperature
+        given = {"aversion": aversion, "temperature": temperature, "gamma": gamma, "seed": seed}
+        try:
+            return cls.model_validate(
+                given | {"env": env, "risk": chosen.label, "training": settings}
+            )
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+
+    @property
+    def objective(self) -> Objective:
+        weights = self.env.example.weights
+        return Objective(measure(self.risk), weights, self.aversion, self.temperature, self.gamma)
+
+    @property
+    def root_seed(self) -> int:
+        """All of the expert's randomness derives from its settings, through this."""
+        return int.from_bytes(hashlib.sha256(self.model_dump_json().encode()).digest()[:4])
+
+    @property
+    def batch_episodes(self) -> int:
+        episodes = max(self.training.batch_steps // self.env.example.horizon, FEWEST_EPISODES)
+        return episodes - episodes % SIBLINGS
