@@ -1,0 +1,1 @@
+"""Readers of the files that users bring: logs of decisions, and prices."""

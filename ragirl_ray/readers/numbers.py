@@ -1,0 +1,102 @@
+"""Numbers as people write them, with one decimal mark for a column."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ragirl_ray.errors import InputError
+from ragirl_ray.readers.table import Decimal, Table
+
+MARKS: dict[Decimal, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
+MISSING = r"^(|na|n/a|nan|<na>|nat|null|#n/a|#[a-z/0]+[!?])$"
+MISSING_NUMBER = r"^(\.+|-+|\?|none|missing)$"  # these may be labels in a column of text
+
+
+def is_text(values: pa.Array) -> bool:
+    return values.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(text, pattern, ignore_case=True)
+    return np.asarray(found.fill_null(False))
+
+
+def text_of(table: Table, name: str) -> pa.Array:
+    """A column as trimmed text in one Unicode form, with nulls where values are missing."""
+    text = table.column(name).cast(pa.string())
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.utf8_normalize(text, "NFKC")
+    text = pc.utf8_trim(text, " \t\r\n\0")
+    return pc.if_else(matches(text, MISSING), None, text)
+
+
+def parse_numbers(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:
+    """A text column's numbers, and a mask of the cells that hold something else."""
+    text = text_of(table, name)
+    mark: Decimal = "point"
+    if table.decimal == "comma" or not _is_plain(text):
+        text = _tidy(text)
+        mark = table.decimal or _decimal_mark(table, name, text)
+    valid = matches(text, _pattern(mark))
+    other = np.asarray(text.is_valid()) & ~valid
+    if not valid.all():
+        text = pc.if_else(valid, text, None)
+    point, thousands = MARKS[mark]
+    text = pc.replace_substring(pc.replace_substring(text, thousands, ""), point, ".")
+    whole = matches(text, r"^-?\d{1,18}$").sum() == valid.sum()
+    return text.cast(pa.int64() if whole else pa.float64()), other
+
+
+def _pattern(mark: Decimal) -> str:
+    point, thousands = MARKS[mark]
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
+    return rf"^[-+]?({whole}([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?$"
+
+
+def _is_plain(text: pa.Array) -> bool:
+    """Whether the cells are as programs write numbers, and can be read in no other way."""
+    if matches(text, r"[^-\d.e]|\d-$").any():
+        return False
+    dotted = matches(text, r"\.")
+    return not dotted.any() or not matches(text.filter(dotted), _pattern("comma")).all()
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    """Without currency signs or spaces between thousands, and with an ordinary minus sign."""
+    for pattern, replacement in (
+        (r'^"(.*)"$', r"\1"),
+        (r"[−–]", "-"),
+        (r" ?[$€£¥] ?", ""),
+        (r"[ '’](\d{3})\b", r"\1"),
+        (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
+    ):
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def _evidence(text: pa.Array) -> dict[Decimal, int]:
+    """For each decimal mark, how many cells are numbers with that mark alone."""
+    point, comma = (matches(text, _pattern(mark)) for mark in MARKS)
+    return {"point": int((point & ~comma).sum()), "comma": int((comma & ~point).sum())}
+
+
+def _decimal_mark(table: Table, name: str, text: pa.Array) -> Decimal:
+    """The mark that the column shows, or else the one that the rest of the file shows."""
+    counts = _evidence(text)
+    if any(counts.values()):
+        return max(counts, key=lambda mark: counts[mark])
+    unclear = matches(text, _pattern("point")) & matches(text, "[.,]")
+    if not unclear.any():
+        return "point"
+    others = [_evidence(_tidy(c.cast(pa.string()))) for c in table.cells.columns if is_text(c)]
+    shown = [mark for mark in MARKS if any(counts[mark] for counts in others)]
+    if len(shown) == 1 and (shown[0] == "point" or table.separator != ","):
+        return shown[0]
+    if not shown and table.separator != ";" and not matches(text, ",").any():
+        return "point"
+    first = int(unclear.argmax())
+    raise InputError(
+        f"{name!r} is ambiguous in row {table.rows[first]} of {table.name}: the mark in "
+        f"{text[first].as_py()!r} may start decimals or group thousands. "
+        "For a log, give --decimal point or --decimal comma; else save it without grouping."
+    )

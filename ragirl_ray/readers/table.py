@@ -1,0 +1,125 @@
+"""A user's table as it was saved, with the means to name its columns and rows in messages."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import Literal, Self
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ragirl_ray.errors import InputError, unknown
+
+Decimal = Literal["point", "comma"]
+DateOrder = Literal["day-first", "month-first"]
+
+MAX_CELLS = 500_000_000
+
+
+def loose(name: str) -> str:
+    """A column's name without regard to letter case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def check_size(name: str, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"{name} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Read a part of it."
+        )
+
+
+def database() -> duckdb.DuckDBPyConnection:
+    """A DuckDB that sees only the arrays handed to it: no files, network or Python variables."""
+    connection = duckdb.connect(
+        config={
+            "enable_external_access": False,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )
+    for setting in (
+        "TimeZone = 'UTC'",
+        "default_collation = 'nocase'",
+        "lock_configuration = true",
+    ):
+        connection.execute(f"SET {setting}")
+    return connection
+
+
+def select(sql: str, **columns: pa.Array) -> pa.Array:
+    """The value of one SQL expression in each row of the columns."""
+    with database() as connection:
+        connection.register("cells", pa.table(columns))
+        result = connection.sql(f"SELECT {sql} FROM cells").to_arrow_table()
+    return result.column(0).combine_chunks()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    cells: pa.Table
+    rows: np.ndarray  # [row]: the number that the user knows each row by
+    separator: str = ""  # of a text file
+    decimal: Decimal | None = None
+    vectors: dict[str, list[str]] = field(default_factory=dict)  # a name for several columns
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.cells.column_names if name]
+
+    def find(self, name: str) -> str | None:
+        """The column that the user means by a name, if there is one."""
+        found = _matches(name, self.names)
+        if len(found) > 1:
+            raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Rename one.")
+        return found[0] if found else None
+
+    def require(self, name: str) -> str:
+        if found := self.find(name):
+            return found
+        names = [*self.names, *self.vectors]
+        near = get_close_matches(loose(name), [loose(n) for n in names], n=1)
+        raise unknown("column", name, [n for n in names if loose(n) in near] or names)
+
+    def expand(self, names: Iterable[str]) -> list[str]:
+        """The names, with each vector's replaced by those of its columns."""
+        expanded = []
+        for name in names:
+            found = _matches(name, list(self.vectors))
+            expanded += self.vectors[found[0]] if found else [name]
+        return expanded
+
+    def column(self, name: str) -> pa.Array:
+        values = self.cells[name].combine_chunks()
+        return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+    def take(self, index: np.ndarray) -> Self:
+        return replace(self, cells=self.cells.take(index), rows=self.rows[index])
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def refuse(self, name: str, bad: np.ndarray | pa.Array, problem: str, fix: str = "") -> None:
+        """Raise an error that names the first row where `bad` holds, if there is one."""
+        found = np.flatnonzero(np.asarray(bad))
+        if not len(found):
+            return
+        first = found[self.rows[found].argmin()]
+        cell = self.cells[name][first].as_py() if name in self.names else None
+        value = "" if cell in (None, "") else f" ({str(cell)[:40]!r})"
+        others = f", and in {len(found) - 1:,} more" if len(found) > 1 else ""
+        where = f"in row {self.rows[first]}{value} of {self.name}{others}"
+        raise InputError(f"{name!r} {problem} {where}. {fix}".strip())
+
+
+def _matches(name: str, names: list[str]) -> list[str]:
+    return [n for n in names if n == name] or [n for n in names if loose(n) == loose(name)]
