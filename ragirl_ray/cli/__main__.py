@@ -1,0 +1,3 @@
+from ragirl_ray.cli import main
+
+main()

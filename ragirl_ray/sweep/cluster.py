@@ -1,0 +1,112 @@
+"""Start a private Ray or join a running one, quietly."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants
+from ray.exceptions import AuthenticationError
+
+from ragirl_ray.errors import InputError, WorkError
+
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Linux on loopback too
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+}
+_QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+
+
+@contextmanager
+def environment(values: dict[str, str]) -> Iterator[None]:
+    """Set environment variables, which is how Ray takes many settings, and then put them back."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def resolve_address(address: str | None, cpus: int | None = None) -> str:
+    """Never None, for which Ray would try the address that an earlier cluster left behind."""
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if "://" in address:
+        raise InputError(
+            f"The Ray address {address} is not HOST:PORT. Use `ray job submit` to reach a cluster "
+            "through its dashboard, or `--address local` to run here."
+        )
+    if cpus is not None and (address != "local" or ray.is_initialized()):
+        raise InputError("--cpus sizes a local Ray. A running cluster has its own size.")
+    if cpus is not None and cpus < 1:
+        raise InputError(f"--cpus must be 1 or more, not {cpus}.")
+    return address
+
+
+@contextmanager
+def connect(
+    address: str | None = None, cpus: int | None = None, dashboard: bool = False
+) -> Iterator[str | None]:
+    """Ray is usable inside the block, which is given the dashboard's URL if there is one.
+
+    `address` defaults to RAY_ADDRESS, which `ray job submit` sets, and then to a new local Ray
+    that ends with the block. A session that the caller has already opened is used and left open.
+    """
+    address = resolve_address(address, cpus)
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(_shut_down)
+            if address == "local":
+                stack.enter_context(environment(_PRIVATE))
+                _start(cpus, dashboard)
+            else:
+                _join(address)
+        host = ray._private.worker.get_dashboard_url()
+        yield f"http://{host}" if host else None
+
+
+def _start(cpus: int | None, dashboard: bool) -> None:
+    # Ray read the variable behind this constant when it was imported.
+    reachable, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=None if dashboard else False,  # None: go on if it cannot start
+            object_store_memory=256 * 2**20,  # episodes go through files, not through Ray
+            **_QUIET,
+        )
+    except Exception as error:  # Ray raises bare Exceptions
+        raise WorkError(f"Ray did not start: {error}") from error
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = reachable
+
+
+def _join(address: str) -> None:
+    try:
+        if address != "auto":  # Ray would retry a dead address for minutes
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
+        ray.init(address, **_QUIET)
+    except (OSError, ValueError, RuntimeError, AuthenticationError) as error:
+        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
+
+
+def _shut_down() -> None:
+    """A second Ctrl-C must not interrupt this, or Ray's processes would stay behind."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        ray.shutdown(wait_for_processes=True)
