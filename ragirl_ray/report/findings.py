@@ -1,0 +1,116 @@
+"""What the words, tables and figures all read from results: which fit speaks, and how well."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal, TypeVar
+
+from ragirl_ray.estimates import Estimate, Fit, Result
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+Attitude = Literal["risk averse", "risk seeking", "not distinguishable from risk neutral"]
+RANKS = ("best", "tie", None, "worse", "misfit")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def family(result: Result) -> str:
+    """Experts of one family have aversions in the same unit."""
+    return f"{result.env}, {result.risk}" if result.env else ""
+
+
+def compared(result: Result) -> list[Fit]:
+    """One fit for each risk measure, by the method that gives verdicts if it ran."""
+    fits = [fit for fit in result.fits if fit.method == "gmm"]
+    return fits or [fit for fit in result.fits if fit.method == result.fits[0].method]
+
+
+def main_fit(result: Result) -> Fit | None:
+    """The fit of an expert's own measure, or else of the one that explains the behaviour best."""
+    return min(
+        compared(result),
+        key=lambda fit: (fit.risk != result.risk, RANKS.index(fit.explains)),
+        default=None,
+    )
+
+
+def find(fit: Fit | None, parameter: str = "aversion") -> Estimate | None:
+    return next((e for e in fit.estimates if e.parameter == parameter), None) if fit else None
+
+
+def bounds(estimate: Estimate) -> tuple[float, float]:
+    return (
+        -math.inf if estimate.low is None else estimate.low,
+        math.inf if estimate.high is None else estimate.high,
+    )
+
+
+def settled(estimate: Estimate) -> bool:
+    """Whether its value may be stated as a finding."""
+    return estimate.estimate is not None and (estimate.fixed or estimate.verdict == "ok")
+
+
+def attitude(aversion: Estimate | None) -> Attitude | None:
+    """What an estimated aversion shows; None unless its verdict is ok."""
+    if aversion is None or aversion.fixed or not settled(aversion):
+        return None
+    low, high = bounds(aversion)
+    if low <= 0 <= high:
+        return "not distinguishable from risk neutral"
+    return "risk averse" if low > 0 else "risk seeking"
+
+
+def relative_error(estimate: Estimate | None) -> float | None:
+    """Infinite for a missing estimate; None where there is no error to speak of."""
+    if estimate is None or estimate.fixed or not estimate.truth:
+        return None
+    if estimate.estimate is None:
+        return math.inf
+    return abs(estimate.estimate / estimate.truth - 1)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How one method did on aversion, over the experts whose truth is comparable."""
+
+    method: str
+    count: int
+    error: float | None  # the median relative error, over truths other than zero
+    covered: int | None  # None for a method without intervals
+    ok: int
+
+
+def accuracies(results: list[Result]) -> list[Accuracy]:
+    pairs = [
+        (fit.method, aversion)
+        for result in results
+        for fit in result.fits
+        if (aversion := find(fit)) and aversion.truth is not None and not aversion.fixed
+        if fit.risk == result.risk
+    ]
+    methods = grouped(sorted(pairs, key=lambda pair: pair[0] != "gmm"), lambda pair: pair[0])
+    return [_accuracy(method, [e for _, e in group]) for method, group in methods.items()]
+
+
+def _accuracy(method: str, estimates: list[Estimate]) -> Accuracy:
+    errors = [error for e in estimates if (error := relative_error(e)) is not None]
+    return Accuracy(
+        method,
+        count=len(estimates),
+        error=median(errors) if errors else None,
+        covered=sum(map(_holds_truth, estimates)) if any(e.verdict for e in estimates) else None,
+        ok=sum(e.verdict == "ok" for e in estimates),
+    )
+
+
+def _holds_truth(estimate: Estimate) -> bool:
+    """A missing estimate is a miss, although its bounds exclude nothing."""
+    low, high = bounds(estimate)
+    return estimate.estimate is not None and low <= (estimate.truth or 0) <= high

@@ -1,0 +1,175 @@
+"""Axes that suit any range of aversion, and the marks that several figures put on them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.scale import AsinhTransform
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import IdentityTransform, offset_copy
+
+from ragirl_ray.estimates import Estimate
+from ragirl_ray.report.findings import bounds, grouped
+from ragirl_ray.report.style import AMBER, BLUE, GREY, INK, MARKERS, RED
+from ragirl_ray.report.text import number, plain
+
+Look = dict[str, Any]  # keywords of a matplotlib line
+Which = Literal["x", "y"]
+
+VERDICTS: dict[str, Look] = {
+    "ok": {"color": BLUE, "marker": "o", "ls": "-", "ms": 4},
+    "not identified": {"color": AMBER, "marker": "D", "ls": "--", "mfc": "white", "ms": 4.5},
+    "misfit": {"color": RED, "marker": "X", "ls": ":", "ms": 6, "mew": 0},
+    "held fixed": {"color": INK, "marker": "s", "ls": "", "mfc": "white", "ms": 4},
+    "no interval": {"color": GREY, "marker": "+", "ls": "", "ms": 5.5},
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # of its file
+    heading: str
+    caption: str
+    figure: Figure
+
+
+def finite(values: Iterable[float | None]) -> np.ndarray:
+    array = np.array(list(values), float)
+    return array[np.isfinite(array)]
+
+
+def frame(
+    ax: Axes, which: Which, shown: Iterable[float | None], wanted: Iterable[float | None] = ()
+) -> None:
+    """Fit an axis to all of `shown`, and to `wanted` as far as that leaves `shown` readable.
+
+    Over more than a decade the axis turns logarithmic, but stays linear through zero.
+    """
+    core, extra = finite(shown), finite(wanted)
+    core = core if len(core) else extra if len(extra) else np.array([-1.0, 1.0])
+    sizes = np.abs(core[core != 0])
+    knee = max(np.quantile(sizes, 0.15, method="lower"), sizes.max() / 1e4) if len(sizes) else 1.0
+    curved = len(sizes) > 0 and sizes.max() > 15 * knee
+    bend = AsinhTransform(knee) if curved else IdentityTransform()
+    core, extra = (bend.transform_non_affine(values) for values in (core, extra))
+    reach = 0.5 * np.ptp(core) if curved else max(0.5 * np.ptp(core), np.abs(core).max()) or np.inf
+    seen = np.concatenate(
+        [core, extra[(extra > core.min() - reach) & (extra < core.max() + reach)]]
+    )
+    margin = 0.07 * np.ptp(seen) or 0.25 * abs(seen[0]) or 1.0
+    ends = np.array([seen.min() - margin, seen.max() + margin])
+    low, high = bend.inverted().transform_non_affine(ends)
+    axis = getattr(ax, f"{which}axis")
+    if curved:
+        getattr(ax, f"set_{which}scale")("asinh", linear_width=knee)
+        axis.set_major_locator(FixedLocator(_round_ticks(low, high, knee)))
+        axis.set_minor_locator(NullLocator())
+    else:
+        axis.set_major_locator(MaxNLocator(5 if which == "y" else 4, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: _tick(x, high - low)))
+    ax.set(**{f"{which}lim": (low, high)})
+
+
+def _tick(value: float, span: float) -> str:
+    return number(value if abs(value) > 1e-12 * span else 0, 7).replace("-", "−")
+
+
+def _round_ticks(low: float, high: float, knee: float) -> list[float]:
+    """The roundest numbers that keep their distance from each other."""
+    powers = range(math.ceil(math.log10(max(-low, high))), math.floor(math.log10(knee)) - 1, -1)
+    rounds = [sign * lead * 10.0**p for lead in (1, 3) for p in powers for sign in (1, -1)]
+    room = (math.asinh(high / knee) - math.asinh(low / knee)) / (7 if knee > 1e-2 else 5)
+    ticks: list[float] = []
+    for tick in [0.0, *rounds]:
+        apart = all(abs(math.asinh(tick / knee) - math.asinh(t / knee)) > room for t in ticks)
+        if apart and low <= tick <= high:
+            ticks.append(tick)
+    return sorted(ticks)
+
+
+def standing(estimate: Estimate) -> str:
+    """Its key in VERDICTS."""
+    return "held fixed" if estimate.fixed else estimate.verdict or "no interval"
+
+
+def intervals(
+    ax: Axes, which: Which, marks: Sequence[tuple[float, Estimate]], small: bool = False
+) -> None:
+    """Estimates along the framed axis `which`, each at its place on the other.
+
+    An arrowhead at the edge stands for whatever lies beyond it.
+    """
+    low, high = ax.get_xlim() if which == "x" else ax.get_ylim()
+
+    def draw(points: Sequence[tuple[float, float]], look: Look) -> None:
+        if points:
+            places, values = np.array(points).T
+            xy = (values, places) if which == "x" else (places, values)
+            shrunk = {"ms": look["ms"] / 2, "lw": 0.5} if small else {}
+            ax.plot(*xy, clip_on=False, **look | shrunk)
+
+    for kind, group in grouped(marks, lambda mark: standing(mark[1])).items():
+        look = VERDICTS[kind] | {"zorder": 2 if kind == "no interval" else 3}
+        values = [(at, e.estimate) for at, e in group if e.estimate is not None]
+        ends = [(at, end) for at, e in group if look["ls"] for end in (*bounds(e), math.nan)]
+        draw([(at, np.clip(end, low, high)) for at, end in ends], look | {"marker": ""})
+        draw([(at, x) for at, x in values if low <= x <= high], look | {"ls": ""})
+        for sign, edge, head in zip(
+            (-1, 1), (low, high), "<>" if which == "x" else "v^", strict=True
+        ):
+            beyond = {at for at, x in values + ends if sign * x > sign * edge}
+            arrow = {"ls": "", "marker": head, "ms": 4, "color": look["color"]}
+            draw([(at, edge) for at in sorted(beyond)], arrow)
+
+
+def verdict_key(estimates: Iterable[Estimate]) -> dict[str, Look]:
+    present = set(map(standing, estimates))
+    return {kind: look for kind, look in VERDICTS.items() if kind in present}
+
+
+def ramp(count: int) -> list[Look]:
+    """Looks for ordered series: dark to light, and a marker each."""
+    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, count))
+    return [{"color": c, "marker": MARKERS[i % len(MARKERS)]} for i, c in enumerate(colours)]
+
+
+def key_above(figure: Figure, looks: dict[str, Look], columns: int = 6) -> None:
+    """A legend in the figure's top margin."""
+    if looks:
+        figure.legend(*_entries(looks), loc="upper left", ncols=columns, columnspacing=1.4)
+
+
+def key_beside(ax: Axes, looks: dict[str, Look], title: str | None = None) -> None:
+    """A legend to the right of a panel. Of a long series it lists eight, evenly spaced."""
+    names = list(looks)
+    picked = [
+        names[i] for i in np.linspace(0, len(names) - 1, min(len(names), 8)).round().astype(int)
+    ]
+    ax.legend(
+        *_entries({name: looks[name] for name in picked}),
+        title=title,
+        title_fontsize=8,
+        loc="upper left",
+        alignment="left",
+        labelspacing=0.3,
+        handlelength=1.4,
+        borderpad=0,
+        bbox_to_anchor=(1, 1),
+        bbox_transform=offset_copy(ax.transAxes, ax.figure, x=0.05),
+    )
+
+
+def _entries(looks: dict[str, Look]) -> tuple[list[Line2D], list[str]]:
+    return [Line2D([], [], **look) for look in looks.values()], [plain(n) for n in looks]
+
+
+def joined(lines: Iterable[Any]) -> np.ndarray:
+    """[x or y, point]: many lines as one with gaps, which draws far faster."""
+    gap = np.full((1, 2), np.nan)
+    return np.concatenate([part for line in lines for part in (np.array(line, float), gap)]).T

@@ -1,0 +1,103 @@
+"""The estimates as rows of text, for the page and for LaTeX."""
+
+import re
+from dataclasses import dataclass
+
+from ragirl_ray.estimates import Estimate, Fit, Result
+from ragirl_ray.report.findings import find, main_fit, relative_error, settled
+from ragirl_ray.report.text import figures, number, parameter_name, percent, plain
+
+_TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "-": "-{}",  # two would become a dash
+    "[": "{[}",  # these two would be read as options of the line break before them
+    "*": "{*}",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    risk: str
+    method: str
+    parameter: str
+    truth: str
+    estimate: str  # in brackets where the verdict withholds it
+    interval: str
+    verdict: str
+    error: str
+
+
+def row(fit: Fit, estimate: Estimate) -> Row:
+    value, low, high = figures(estimate)
+    withheld = value and estimate.verdict and not settled(estimate)
+    error = relative_error(estimate)
+    return Row(
+        risk=fit.risk,
+        method=fit.method,
+        parameter=parameter_name(estimate.parameter),
+        truth="" if estimate.truth is None else number(estimate.truth, 5),
+        estimate=f"({value})" if withheld else value,
+        interval=f"[{low}, {high}]" if low and high and not estimate.fixed else "",
+        verdict="fixed" if estimate.fixed else estimate.verdict or "",
+        error="" if error is None else percent(error),
+    )
+
+
+def rows(result: Result) -> list[Row]:
+    return [row(fit, estimate) for fit in result.fits for estimate in fit.estimates]
+
+
+def answer(result: Result) -> tuple[Row | None, Row | None]:
+    """The aversion of the main fit, and `girl`'s for the same measure."""
+    if (fit := main_fit(result)) is None:
+        return None, None
+    rivals = (f for f in result.fits if f is not fit and (f.method, f.risk) == ("girl", fit.risk))
+    first, second = (row(f, e) if f and (e := find(f)) else None for f in (fit, next(rivals, None)))
+    return first, second
+
+
+def latex(results: list[Result]) -> str:
+    """Every estimate in one table that breaks across pages."""
+    truth = any(r.truth for result in results for r in rows(result))
+    heads = ["Measure", "Method", "Parameter", *["Truth"] * truth, "Estimate", r"95\% interval"]
+    lines = [
+        r"% Needs \usepackage{booktabs,longtable}. Names outside Latin scripts need LuaLaTeX or",
+        r"% XeLaTeX. An estimate in brackets has a verdict other than ok, and is no finding.",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\begin{{longtable}}{{lll{'r' * truth}rcl}}",
+        r"\toprule",
+        _line([*heads, "Verdict"]),
+        r"\endhead",
+        r"\bottomrule",
+        r"\endfoot",
+    ]
+    for result in results:
+        remark = " (not converged)" if result.converged is False else ""
+        remark = f" (not fitted: {result.error})" if result.error else remark
+        heading = rf"\textbf{{{_escaped(result.expert)}}}{_escaped(remark)}"
+        span = rf"\multicolumn{{{len(heads) + 1}}}{{p{{0.9\linewidth}}}}{{\raggedright {heading}}}"
+        lines += [r"\midrule", rf"{span} \\*"]
+        for r in rows(result):
+            numbers = map(_maths, [*[r.truth] * truth, r.estimate, r.interval])
+            names = map(_escaped, (r.risk, r.method, r.parameter))
+            lines.append(_line([*names, *numbers, r.verdict]))
+    return "\n".join([*lines, r"\end{longtable}", r"\endgroup", ""])
+
+
+def _line(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"-\{\}(?!-)", "-", plain(text).translate(str.maketrans(_TEX)))
+
+
+def _maths(numbers: str) -> str:
+    powers = re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", numbers).replace("inf", r"\infty")
+    return f"${powers}$" if numbers else ""

@@ -1,0 +1,71 @@
+"""Numbers and users' names as short, printable text."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from ragirl_ray.estimates import Estimate
+
+
+def plain(name: object, limit: int | None = None) -> str:
+    """One line without control characters, which break XML and drive terminals.
+
+    A name over the limit loses its middle, since related names differ at their ends.
+    """
+    text = "".join(" " if _unprintable(c) else c for c in str(name))
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
+
+
+def _unprintable(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cs") or character in "\ufffe\uffff"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To `digits` significant figures, with an exponent only for the very small or large."""
+    if value == 0:
+        return "0"
+    if 1e-4 <= abs(value) < 1e6:
+        return np.format_float_positional(value, digits, fractional=False, trim="-")
+    return (
+        np.format_float_scientific(value, digits - 1, trim="-", exp_digits=1)
+        .replace(".e", "e")
+        .replace("e+", "e")
+    )
+
+
+def percent(share: float) -> str:
+    return f"{number(100 * share, 2 if share < 0.1 else 3)}%" if math.isfinite(share) else "a miss"
+
+
+def digits_between(low: float | None, high: float | None) -> int:
+    """Enough significant figures to tell two numbers apart."""
+    if low is None or high is None or not 0 < abs(high - low) < math.inf:
+        return 3
+    return min(max(3, math.ceil(math.log10(max(abs(low), abs(high)) / abs(high - low))) + 1), 8)
+
+
+def figures(estimate: Estimate) -> tuple[str, str, str]:
+    """The estimate and its bounds, rounded so that a narrow interval keeps its width."""
+    digits = digits_between(estimate.low, estimate.high)
+    value, low, high = (
+        "" if x is None else number(x, digits)
+        for x in (estimate.estimate, estimate.low, estimate.high)
+    )
+    return value, low, high
+
+
+def parameter_name(parameter: str) -> str:
+    kind, _, feature = parameter.partition(":")
+    return f"weight of {feature}" if kind == "weight" else parameter
+
+
+def listing(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

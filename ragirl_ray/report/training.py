@@ -1,0 +1,110 @@
+"""How the experts learned, and the trade of risk for return that they ended on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ragirl_ray.estimates import Result
+from ragirl_ray.report.findings import family, grouped
+from ragirl_ray.report.marks import Chart, Look, frame, joined, key_beside, ramp
+from ragirl_ray.report.style import COLOURS, MARKERS, panels
+from ragirl_ray.report.text import number, plain
+
+CURVES = {"mean": "mean return", "variance": "variance of return", "gradient_norm": "gradient norm"}
+FRONTIERS = {"variance": "variance of return", "volatility": "volatility of reward"}
+MOST_POINTS = 80  # of one curve
+
+
+def charts(results: list[Result]) -> Iterator[Chart]:
+    if trained := [result for result in results if result.training]:
+        yield _learning(trained)
+        yield _frontiers(trained)
+
+
+def by_aversion(results: list[Result]) -> dict[str, list[Result]]:
+    ordered = sorted(results, key=lambda result: result.aversion or 0)
+    return grouped(ordered, lambda result: number(result.aversion or 0, 5))
+
+
+def _learning(results: list[Result]) -> Chart:
+    families = grouped(results, family)
+    figure, axes = panels(3 * len(families), 3, (2.3, 1.35), gap=(0.85, 0.85), right=1.0, left=0.9)
+    for row, (name, experts) in enumerate(families.items()):
+        levels = by_aversion(experts)
+        looks = dict(zip(levels, ramp(len(levels)), strict=True))
+        for ax, (field, label) in zip(axes[3 * row :], CURVES.items(), strict=False):
+            _curves(ax, field, levels, looks)
+            ax.set(ylabel=label, xlabel="million steps")
+        axes[3 * row].set_title(plain(name, 90))
+        key_beside(axes[3 * row + 2], looks, "aversion")
+    caption = (
+        "A line for each expert. An expert is ready to invert when its gradient norm has stopped "
+        "falling: the method assumes that it has nothing left to gain."
+    )
+    return Chart("learning", "Learning curves", caption, figure)
+
+
+def _curves(ax: Axes, field: str, levels: dict[str, list[Result]], looks: dict[str, Look]) -> None:
+    lines = {level: joined(_curve(r, field) for r in experts) for level, experts in levels.items()}
+    steps, values = np.concatenate(list(lines.values()), axis=1)
+    frame(ax, "x", [0, np.nanmax(steps)])
+    frame(ax, "y", values)
+    ax.grid(True, axis="y")
+    for index, (level, line) in enumerate(lines.items()):
+        stride = max(1, len(levels[level][0].training[:MOST_POINTS]) // 4)
+        every = (index * stride // len(lines), stride)  # staggered, so that none hides another
+        ax.plot(*line, lw=0.9, ms=3.5, markevery=every, **looks[level])
+
+
+def _curve(result: Result, field: str) -> list[tuple[float, float]]:
+    count = len(result.training)
+    kept = np.linspace(0, count - 1, min(count, MOST_POINTS)).round().astype(int)
+    return [(result.training[i].steps / 1e6, getattr(result.training[i], field)) for i in kept]
+
+
+def _frontiers(results: list[Result]) -> Chart:
+    envs = grouped(results, lambda result: result.env)
+    risks = list(grouped(results, lambda result: result.risk))
+    figure, axes = panels(2 * len(envs), 2, (3.3, 1.9), gap=(0.9, 0.85), left=0.9, right=1.9)
+    for row, (env, experts) in enumerate(envs.items()):
+        measures = grouped(experts, lambda result: result.risk)
+        looks = {plain(risk, 24): _look(risks.index(risk)) for risk in measures}
+        for ax, (field, label) in zip(axes[2 * row :], FRONTIERS.items(), strict=False):
+            frame(ax, "x", (getattr(result.training[-1], field) for result in experts))
+            frame(ax, "y", (result.training[-1].mean for result in experts))
+            taken: list[np.ndarray] = []
+            for risk, group in measures.items():
+                _frontier(ax, field, group, _look(risks.index(risk)), taken)
+            ax.set(title=f"{plain(env, 28)}: mean-{field}", xlabel=label, ylabel="mean return")
+            ax.grid(True)
+        key_beside(axes[2 * row + 1], looks, "trained on")
+    caption = (
+        "Each point is an expert at the end of training, labelled with its aversion where there "
+        "is room. More aversion should move it left, to less risk, at a cost in mean return."
+    )
+    return Chart("frontiers", "Frontiers", caption, figure)
+
+
+def _look(index: int) -> Look:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def _frontier(
+    ax: Axes, field: str, experts: list[Result], look: Look, taken: list[np.ndarray]
+) -> None:
+    """`taken` collects the pixels at which the panel already has a label."""
+    levels = {
+        level: np.array([(getattr(r.training[-1], field), r.training[-1].mean) for r in group])
+        for level, group in by_aversion(experts).items()
+    }
+    centres = {level: points.mean(0) for level, points in levels.items()}
+    ax.plot(*np.array(list(centres.values())).T, color=look["color"], lw=0.8, alpha=0.6)
+    ax.plot(*np.concatenate(list(levels.values())).T, ls="", ms=4.5, mec="white", mew=0.4, **look)
+    for level, centre in centres.items():
+        pixel = ax.transData.transform(centre)
+        if np.isfinite(pixel).all() and all(
+            (abs(pixel - other) > (30, 13)).any() for other in taken
+        ):
+            taken.append(pixel)
+            ax.annotate(level, centre, (4, -8), textcoords="offset points", fontsize=7.5)

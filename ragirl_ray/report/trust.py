@@ -1,0 +1,201 @@
+"""The evidence behind the estimates: their criterion, rival measures, experts and policy."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ragirl_ray.estimates import Fit, Result
+from ragirl_ray.report.findings import compared, family, find, grouped, main_fit, relative_error
+from ragirl_ray.report.marks import Chart, Look, frame, joined, key_above, key_beside, ramp
+from ragirl_ray.report.style import AMBER, BLUE, COLOURS, GREY, INK, MARKERS, RED, panels
+from ragirl_ray.report.text import number, plain
+from ragirl_ray.report.training import by_aversion
+
+STANDINGS: dict[str | None, Look] = {
+    "best": {"color": BLUE, "marker": "o"},
+    "tie": {"color": BLUE, "marker": "s", "mfc": "white"},
+    "worse": {"color": AMBER, "marker": "v"},
+    "misfit": {"color": RED, "marker": "X", "mew": 0, "ms": 6.5},
+    None: {"color": GREY, "marker": "+"},
+}
+CEILING = 4  # of the criterion's panels, in cutoffs
+NAMED_GROUPS = 8
+
+
+def charts(results: list[Result]) -> Iterator[Chart]:
+    for chart in (_criterion, _measures, _gradient, _calibration):
+        yield from chart(results)
+
+
+def _criterion(results: list[Result]) -> Iterator[Chart]:
+    groups = _profiles(results)
+    if not groups:
+        return
+    sweep = any(result.env for result in results)
+    keyed = sweep or 1 < len(results) <= NAMED_GROUPS
+    room = (0.9 if sweep else 1.6) if keyed else 0.2
+    figure, axes = panels(
+        len(groups), 2, (4.2 - room, 1.6), gap=(room + 0.7, 0.85), right=room + 0.1
+    )
+    for ax, (name, series) in zip(axes, groups.items(), strict=True):
+        looks = dict(zip(series, ramp(len(series)), strict=True))
+        if not keyed:
+            looks = dict.fromkeys(series, {"color": BLUE, "alpha": max(len(series) ** -0.5, 0.2)})
+        _profile_panel(ax, series, looks)
+        ax.set(title=plain(name, 44), xlabel="aversion", ylabel="criterion / cutoff")
+        if keyed:
+            key_beside(ax, looks, "truth" if sweep else None)
+    caption = (
+        "How much worse each aversion fits than the best one, with the other parameters refitted. "
+        "The interval is where a curve lies under the dashed line. A narrow trough pins aversion "
+        "down; a curve that stays low on one side only bounds it."
+    ) + (" The marks under the curves are the true values." if sweep else "")
+    yield Chart("criterion", "The criterion over aversion", caption, figure)
+
+
+def _profiles(results: list[Result]) -> dict[str, dict[str, list[Fit]]]:
+    """By panel and series: a sweep's families and aversions, or a log's measures and groups."""
+    found: dict[str, dict[str, list[Fit]]] = {}
+    for name, members in grouped(results, family).items():
+        series = by_aversion(members) if name else grouped(members, lambda r: plain(r.expert, 18))
+        for label, group in series.items():
+            for result in group:
+                for fit in compared(result):
+                    if fit.curve and fit.cutoff and (not name or fit is main_fit(result)):
+                        own = name if fit.risk == result.risk else f"{name} as {fit.risk}"
+                        panel = found.setdefault(own if name else fit.risk, {})
+                        panel.setdefault(label, []).append(fit)
+    return found
+
+
+def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look]) -> None:
+    curves = {
+        label: [np.array(sorted(fit.curve)) / (1, fit.cutoff or 1) for fit in fits]
+        for label, fits in series.items()
+    }
+    troughs = {label: [c[np.argsort(c[:, 1])[0]] for c in cs] for label, cs in curves.items()}
+    truths = {
+        label: [e.truth for fit in fits if (e := find(fit)) and e.truth is not None]
+        for label, fits in series.items()
+    }
+    aversions, heights = joined(curve for group in curves.values() for curve in group)
+    centres = [x for label in series for x in truths[label] or [t[0] for t in troughs[label]]]
+    frame(ax, "x", centres, aversions[heights <= 2 * CEILING])
+    ax.set(ylim=(-0.45, CEILING), yticks=range(CEILING + 1))
+    ax.axhline(1, color=INK, ls="--", lw=0.7)
+    for label, look in looks.items():
+        x, y = joined(curves[label])
+        ax.plot(x, np.minimum(y, 1e3), **look | {"marker": "", "lw": 1})
+        if truths[label]:
+            ax.plot(truths[label], [-0.24] * len(truths[label]), ls="", ms=4, **look)
+        elif "marker" in look:
+            ax.plot(*np.array(troughs[label]).T, ls="", ms=4, **look)
+
+
+def _measures(results: list[Result]) -> Iterator[Chart]:
+    tested = [(family(r), fit) for r in results for fit in compared(r) if fit.criterion is not None]
+    rows = grouped(tested, lambda pair: (pair[0], pair[1].risk))
+    if not rows:
+        return
+    rows = {key: rows[key] for same in grouped(rows, lambda key: key[0]).values() for key in same}
+    names = [
+        f"{plain(name, 32)} as {plain(risk, 24)}" if name else plain(risk, 24)
+        for name, risk in rows
+    ]
+    size, left = (2.3, 0.2 + 0.27 * len(rows)), 0.3 + 0.068 * max(map(len, names))
+    figure, axes = panels(2, 2, size, gap=(0.4, 0), left=left, right=2.3, top=0.45)
+    values = {
+        "criterion per degree of freedom": lambda f: f.criterion / f.freedom if f.freedom else None,
+        "gradient unexplained, %": lambda f: None if f.unexplained is None else 100 * f.unexplained,
+    }
+    for ax, (label, value) in zip(axes, values.items(), strict=True):
+        points = [
+            (fit.explains, value(fit), row + (i - (len(pairs) - 1) / 2) * 0.55 / len(pairs))
+            for row, pairs in enumerate(rows.values())
+            for i, (_, fit) in enumerate(pairs)
+        ]
+        frame(ax, "x", [0, 1, *(x for _, x, _ in points)])
+        ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+        ax.set_yticks(range(len(rows)), names if ax is axes[0] else [""] * len(rows))
+        ax.grid(True)
+        for kind, group in grouped(points, lambda point: point[0]).items():
+            ax.plot(*np.array([p[1:] for p in group], float).T, ls="", **STANDINGS[kind])
+    for row, pairs in enumerate(rows.values()):
+        counts = Counter(fit.explains for _, fit in pairs)
+        tally = ", ".join(f"{counts[kind]} {kind}" for kind in STANDINGS if kind and counts[kind])
+        axes[1].text(
+            1.04, row, tally, va="center", size=7.5, transform=axes[1].get_yaxis_transform()
+        )
+    present = {fit.explains for _, fit in tested}
+    key_above(figure, {k: look | {"ls": ""} for k, look in STANDINGS.items() if k and k in present})
+    caption = (
+        "A mark for each fit; further left is better. Noise alone gives a criterion of about 1 per "
+        "degree of freedom, and a fit with no freedom cannot be tested. Measures that tie explain "
+        "the behaviour equally well."
+    )
+    yield Chart("measures", "How well each risk measure fits", caption, figure)
+
+
+def _gradient(results: list[Result]) -> Iterator[Chart]:
+    errors = [(r, relative_error(find(main_fit(r)))) for r in results if r.training]
+    scored = [(r, 100 * error) for r, error in errors if error is not None and math.isfinite(error)]
+    if not scored:
+        return
+    noise = all(r.training[-1].gradient_to_noise is not None for r, _ in scored)
+    field = "gradient_to_noise" if noise else "gradient_norm"
+    points = [(r, (getattr(r.training[-1], field), error)) for r, error in scored]
+    figure, (ax,) = panels(1, 1, (4.4, 2.3), right=3.0, top=0.2)
+    frame(ax, "x", (x for _, (x, _) in points))
+    frame(ax, "y", [0, *(y for _, (_, y) in points)])
+    looks: dict[str, Look] = {}
+    for index, (name, members) in enumerate(grouped(points, lambda p: family(p[0])).items()):
+        look = {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+        looks[plain(name, 38)] = look = look | {"ls": ""}
+        for short, group in grouped(members, lambda p: p[0].converged is False).items():
+            ax.plot(*np.array([xy for _, xy in group]).T, mfc="none" if short else None, **look)
+    label = "last gradient over its noise" if noise else "last gradient norm"
+    ax.set(xlabel=label, ylabel="error in aversion, %")
+    ax.grid(True)
+    key_beside(ax, looks)
+    caption = (
+        "Errors that grow to the right come from unfinished training, not from the inversion. "
+        "Hollow marks did not converge. Experts with no estimate or a true aversion of zero have "
+        "no relative error, and are left out."
+    )
+    yield Chart("gradient", "Error against the remaining gradient", caption, figure)
+
+
+def _calibration(results: list[Result]) -> Iterator[Chart]:
+    fitted = grouped(
+        (p for r in results for p in r.predictions if p.calibration), lambda p: p.family
+    )
+    if not fitted:
+        return
+    figure, axes = panels(len(fitted), 4, (1.85, 1.85), gap=(0.75, 1.0), top=0.55)
+    for ax, (name, predictions) in zip(axes, fitted.items(), strict=True):
+        bins = np.concatenate([p.calibration for p in predictions])
+        alpha = max(len(predictions) ** -0.5, 0.15)
+        areas = 3 + 50 * alpha * bins[:, 2] / max(bins[:, 2].max(), 1)
+        ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
+        ax.scatter(bins[:, 0], bins[:, 1], areas, BLUE, alpha=alpha, linewidths=0, zorder=3)
+        used = sum(p.used for p in predictions)
+        use = (
+            f"used in {used} of {len(results)}"
+            if len(results) > 1
+            else "used"
+            if used
+            else "not used"
+        )
+        score = number(float(np.median([p.log_likelihood for p in predictions])))
+        ax.set(xlabel="predicted", ylabel="observed", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        ax.set_title(f"{plain(name, 12)}, {use}\nlog-likelihood {score}")
+        ax.grid(True)
+    caption = (
+        "How often held-out actions happened, against the probability that each policy family "
+        "gave them. Points on the line are well calibrated, and larger ones hold more decisions. "
+        "The log-likelihood is per held-out decision, at the median group; higher is better."
+    )
+    yield Chart("calibration", "The fitted policy's calibration", caption, figure)
