@@ -21,13 +21,17 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(found.fill_null(False))
 
 
-def text_of(table: Table, name: str) -> pa.Array:
+def text_of(table: Table, name: str, missing: str = MISSING) -> pa.Array:
     """A column as trimmed text in one Unicode form, with nulls where values are missing."""
-    text = table.column(name).cast(pa.string())
+    try:
+        text = table.column(name).cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        kind = table.cells[name].type
+        raise InputError(f"{name!r} holds {kind}, which is neither numbers nor text.") from None
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFKC")
     text = pc.utf8_trim(text, " \t\r\n\0")
-    return pc.if_else(matches(text, MISSING), None, text)
+    return pc.if_else(matches(text, missing), None, text)
 
 
 def parse_numbers(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal, Self
 
 import duckdb
@@ -71,13 +72,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [name for name in self.cells.column_names if name]
 
     def find(self, name: str) -> str | None:
         """The column that the user means by a name, if there is one."""
-        found = _matches(name, self.names)
+        vector = self.expand([name])
+        found = _matches(vector[0] if len(vector) == 1 else name, self.names)
         if len(found) > 1:
             raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Rename one.")
         return found[0] if found else None
@@ -85,6 +87,8 @@ class Table:
     def require(self, name: str) -> str:
         if found := self.find(name):
             return found
+        if len(vector := self.expand([name])) > 1:
+            raise InputError(f"{name!r} is several columns. Name one, such as {vector[0]!r}.")
         names = [*self.names, *self.vectors]
         near = get_close_matches(loose(name), [loose(n) for n in names], n=1)
         raise unknown("column", name, [n for n in names if loose(n) in near] or names)
@@ -94,12 +98,11 @@ class Table:
         expanded = []
         for name in names:
             found = _matches(name, list(self.vectors))
-            expanded += self.vectors[found[0]] if found else [name]
+            expanded += self.vectors[found[0]] if found and name not in self.names else [name]
         return expanded
 
     def column(self, name: str) -> pa.Array:
-        values = self.cells[name].combine_chunks()
-        return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        return self.cells[name].combine_chunks()
 
     def take(self, index: np.ndarray) -> Self:
         return replace(self, cells=self.cells.take(index), rows=self.rows[index])

@@ -1,0 +1,109 @@
+"""A log's observations, actions, features and cut-off marks as arrays, in the table's order."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ragirl_ray.errors import InputError
+from ragirl_ray.readers.expressions import Scope, Term
+from ragirl_ray.readers.numbers import is_text, matches
+from ragirl_ray.readers.table import Table
+from ragirl_ray.readers.values import combine, encode, is_number
+
+MAX_TERMS = 1000
+MAX_ACTIONS = 1000
+FEW_VALUES = 20  # whole numbers with no more distinct values than this are labels
+DATE = r"^\d{4}[-/.]\d\d?[-/.]\d\d?\b|^\d\d?[-/.]\d\d?[-/.]\d{4}\b"
+QUANTITY = r"^[-+]?[\d.,]+( ?%| [^\d\s]{1,8})$"
+
+
+def terms(scope: Scope, specs: tuple[str, ...], option: str) -> list[Term]:
+    expanded = scope.table.expand(specs)
+    if len(expanded) > MAX_TERMS:
+        raise InputError(f"{option} names {len(expanded):,} columns; the limit is {MAX_TERMS:,}.")
+    found = [scope.term(spec) for spec in expanded]
+    names = [term.name.casefold() for term in found]
+    if repeated := [term.name for term in found if names.count(term.name.casefold()) > 1]:
+        raise InputError(f"{option} names {repeated[0]!r} twice.")
+    return found
+
+
+def numbers(table: Table, term: Term) -> np.ndarray:
+    name = term.column or term.name
+    if not is_number(term.values) and term.values.type != pa.bool_():
+        fix = f"Make a number of it with an expression, such as \"NAME={name} = 'label'\"."
+        table.refuse(name, np.ones(len(table), bool), "is not a number", fix)
+    values = np.asarray(term.values.cast(pa.float64(), safe=False))
+    table.refuse(name, np.isinf(values), "is infinite")
+    return values
+
+
+def observation(table: Table, term: Term) -> np.ndarray:
+    """Numbers as they are, and categories as codes."""
+    if not is_text(term.values):
+        return numbers(table, term)
+    codes, labels = encode(term.values)
+    _check_labels(table, term, labels)
+    table.note(f"{term.name!r} is observed as {len(labels):,} categories.")
+    return codes
+
+
+def _check_labels(table: Table, term: Term, labels: pa.Array) -> None:
+    """Dates and numbers with units would lose their order and size as labels."""
+    for pattern, kind in ((DATE, "a date"), (QUANTITY, "a number with a unit")):
+        if term.column and matches(labels, pattern).all():
+            name = term.column
+            fix = f'Make it a plain number, or write "{name}=text({name})" for labels.'
+            table.refuse(name, np.ones(len(table), bool), f"is {kind}", fix)
+
+
+def actions(
+    table: Table, chosen: list[Term], kind: str | None
+) -> tuple[np.ndarray, tuple[str, ...], list[str]]:
+    """The actions, their labels if they are discrete, and any doubt about which they are."""
+    name = ", ".join(repr(term.name) for term in chosen)
+    if kind == "continuous" or (not kind and all(is_number(term.values) for term in chosen)):
+        values = np.column_stack([numbers(table, term) for term in chosen])
+        if kind:
+            return values, (), []
+        count = max(pc.count_distinct(term.values).as_py() for term in chosen)
+        if count > FEW_VALUES or (values != np.round(values)).any():
+            table.note(f"The action {name} is continuous; --action-type discrete makes it labels.")
+            doubt = (
+                f"The action {name} is fitted as continuous but takes only {count} values. "
+                "Give --action-type discrete or continuous."
+            )
+            return values, (), [doubt] if count <= min(FEW_VALUES, len(table) // 10) else []
+
+    encoded = [encode(term.values) for term in chosen]
+    for term, (_, labels) in zip(chosen, encoded, strict=True):
+        if not kind and is_number(term.values) and len(labels) > FEW_VALUES:
+            raise InputError(
+                f"The action {name} mixes labels with the continuous {term.name!r}. Combine them "
+                "into one number with an expression, or give --action-type discrete."
+            )
+        if not kind and len(labels) > FEW_VALUES:
+            _check_labels(table, term, labels)
+    codes = combine([codes for codes, _ in encoded])
+    examples = np.unique(codes, return_index=True)[1]
+    if len(examples) > MAX_ACTIONS:
+        raise InputError(
+            f"The action {name} has {len(examples):,} labels; the limit is {MAX_ACTIONS:,}. "
+            "If it is a number, give --action-type continuous."
+        )
+    names = tuple(", ".join(labels[c[i]].as_py() for c, labels in encoded) for i in examples)
+    shown = "; ".join(names[:8]) + ("; ..." if names[8:] else "")
+    table.note(f"The action {name} is one of {len(names)} labels: {shown}.")
+    return codes, names, []
+
+
+def cut_off(scope: Scope, spec: str | None) -> np.ndarray:
+    """[row]: whether the row marks its episode as cut off."""
+    if not spec:
+        return np.zeros(len(scope.table), bool)
+    term = scope.term(spec, named=False)
+    text = term.values.cast(pa.string())
+    true, false = matches(text, "^(1|true|t|yes|y)$"), matches(text, "^(-?0|false|f|no|n)$")
+    fix = "Give --cut-off a condition, such as \"status = 'timeout'\"."
+    scope.table.refuse(term.column or term.name, ~true & ~false, "is neither true nor false", fix)
+    return true
