@@ -265,16 +265,24 @@ def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:
 def solve(mdp: FiniteMDP, objective: Objective, stationary: bool = False) -> np.ndarray:
     """The expert [step, state, action] that maximises the objective, by natural gradient.
 
-    It sees the state and, unless `stationary` or without a horizon, the step. The maximum is the
-    one reached from the uniform policy: with risk aversion the objective need not be concave.
+    It sees the state and, unless `stationary` or without a horizon, the step. Aversion makes
+    local maxima, such as never leaving a safe corner, so this is the better of two climbs:
+    from the uniform policy, and from the risk-neutral expert.
     """
     steps = 1 if stationary else mdp.horizon or 1
-    logits = np.full((steps, mdp.states, mdp.actions, 1), -np.log(mdp.actions))
+    uniform = np.full((steps, mdp.states, mdp.actions, 1), -np.log(mdp.actions))
+    neutral = _climb(mdp, replace(objective, aversion=0.0), uniform)
+    softened = log_softmax(np.maximum(neutral, -10), axis=2)
+    experts = [np.exp(_climb(mdp, objective, start)[..., 0]) for start in (uniform, softened)]
+    return max(experts, key=lambda expert: value(mdp, expert, objective))
+
+
+def _climb(mdp: FiniteMDP, objective: Objective, logits: np.ndarray) -> np.ndarray:
     best, rate = evaluate(mdp, logits, objective), 0.1
     scale = np.abs(mdp.features @ objective.weights).max() + objective.temperature
     for _ in range(3000):
         slope, visits = best.actions, best.visits[:, :, None]
-        if stationary:
+        if len(logits) == 1:
             slope, visits = slope.sum(0, keepdims=True), visits.sum(0, keepdims=True)
         step = np.clip(rate / scale * slope / np.maximum(visits, 1e-200), -2, 2)
         moved = np.maximum(log_softmax(logits + step, axis=2), -200)
@@ -288,4 +296,4 @@ def solve(mdp: FiniteMDP, objective: Objective, stationary: bool = False) -> np.
             rate /= 2
         if change < 1e-10:
             break
-    return np.exp(logits[..., 0])
+    return logits

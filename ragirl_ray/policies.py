@@ -77,6 +77,17 @@ class Policy:
         chosen = actions == np.arange(len(log_p))[:, None]
         return (log_p * chosen).sum(0), (chosen - np.exp(log_p))[1:]
 
+    def layers(
+        self, observations: np.ndarray, slopes: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each layer's inputs and slopes [unit, row], head first. Their product is its score."""
+        inputs = self.basis(observations)
+        if not self.hidden:
+            return [(inputs, slopes)]
+        below = (self.head[:, :-1].T @ slopes) * (1 - inputs[:-1] ** 2)
+        rest = Policy(self.hidden[:-1], self.hidden[-1]).layers(observations, below)
+        return [(inputs, slopes), *rest]
+
     def curvature(self, outputs: np.ndarray) -> np.ndarray:
         """The Fisher information about the outputs in each row: [output, output, row]."""
         identity = np.eye(len(outputs), dtype=outputs.dtype)[:, :, None]

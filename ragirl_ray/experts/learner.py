@@ -1,6 +1,7 @@
 """The RLlib learner: the risk loss, and the steps that descend it."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ragirl_ray.experts.module import OUTPUTS, PolicyModule
 from ragirl_ray.experts.polish import Polish
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.policies import log_softmax
+from ragirl_ray.risk.objective import Objective
 
 FISHER_ROWS = 3_000
 FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
@@ -29,7 +31,7 @@ class RiskLearner(TorchLearner):
     def build(self) -> None:
         super().build()
         self.expert = self.config.settings
-        self.objective = self.expert.objective
+        self.goal = self.expert.objective
         self.siblings = self.expert.env.build(4).siblings
         self.updates, self.polish, self.typical_reward = 0, Polish(), 0.0
         self.latest: dict[str, float] = {}
@@ -41,6 +43,15 @@ class RiskLearner(TorchLearner):
     @property
     def exploring(self) -> bool:
         return self.updates < self.expert.training.explore_batches
+
+    @property
+    def objective(self) -> Objective:
+        """Aversion starts at 0: an expert that fears risk from the first may never find reward."""
+        training = self.expert.training
+        if training.step != "natural" or not self.exploring:
+            return self.goal
+        share = np.clip(3 * self.updates / training.explore_batches - 1, 0, 1)
+        return replace(self.goal, aversion=float(share) * self.goal.aversion)
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]

@@ -32,8 +32,9 @@ class Measure(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: ClassVar[str]
-    per_step: ClassVar[bool] = False  # the outcome is each step's reward, not the return
-    quadratic: ClassVar[bool] = False  # a quadratic utility, anchored at the mean
+    per_step: ClassVar[bool] = (
+        False  # the outcome is each step's reward, not the return; see `Quadratic`
+    )
     unit_power: ClassVar[int] = 1  # aversion is per unit of reward to this power
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of aversion
 
@@ -66,3 +67,14 @@ class Measure(BaseModel, ABC):
         options = self.model_dump(exclude_defaults=True)
         listed = ", ".join(f"{key}={value}" for key, value in options.items())
         return f"{self.name}({listed})" if options else self.name
+
+
+class Quadratic(Measure, ABC):
+    """The mean less aversion times the variance. Only such a measure may judge single steps."""
+
+    def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
+        return outcomes - aversion * (outcomes - anchor) ** 2
+
+    def coefficients(self, anchor: Number, aversion: Number) -> tuple[Number, Number, Number]:
+        """The utility as a polynomial in the outcome, constant term first."""
+        return -aversion * anchor**2, 1 + 2 * aversion * anchor, -aversion

@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from ragirl_ray.risk.base import Chain, Measure, Number
+from ragirl_ray.risk.base import Chain, Number, Quadratic
 
 
-class MeanVariance(Measure):
+class MeanVariance(Quadratic):
     name = "mean-variance"
-    quadratic = True
-
-    def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
-        return outcomes - aversion * (outcomes - anchor) ** 2
 
     def exact(self, chain: Chain, rewards: Number, aversion: Number) -> tuple[Number, np.ndarray]:
         gamma = chain.gamma

@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from ragirl_ray.risk.base import Chain, Measure, Number
+from ragirl_ray.risk.base import Chain, Number, Quadratic
 
 
-class MeanVolatility(Measure):
+class MeanVolatility(Quadratic):
     name = "mean-volatility"
     per_step = True
-    quadratic = True
-
-    def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
-        return outcomes - aversion * (outcomes - anchor) ** 2
 
     def exact(self, chain: Chain, rewards: Number, aversion: Number) -> tuple[Number, np.ndarray]:
         visits = chain.visits(chain.gamma)

@@ -1,0 +1,124 @@
+"""Intervals from the profiled criterion, which stay honest where a parameter is barely identified."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from ragirl_ray.inverse.gmm import Criterion, Solution
+
+FEWEST_CARRIERS = 20  # a tail carried by fewer episodes may hide a heavier one
+MOST_POINTS = 14
+
+
+@dataclass(frozen=True)
+class Profile:
+    """In the solver's units. An end is infinite where the data do not rule out the far side."""
+
+    low: float
+    high: float
+    cutoff: float
+    curve: list[tuple[float, float]]
+
+
+def profile(
+    criterion: Criterion, best: Solution, x: np.ndarray, unknown: int, floor: float
+) -> Profile:
+    """The values of one unknown, around `x`, that keep the criterion within a cutoff of `floor`."""
+    slopes = criterion.jacobian(x, np.arange(len(x)))
+    sizes = np.linalg.norm(slopes, axis=0) + 1e-30
+    covariance = np.linalg.inv((slopes / sizes).T @ (slopes / sizes) + 1e-12 * np.eye(len(x)))
+    covariance /= np.outer(sizes, sizes)
+    influence = criterion.whiten.T @ slopes @ covariance[unknown]
+    cutoff = _cutoff(
+        best, criterion.space.moments.block_errors(criterion.space.theta(x)) @ influence
+    )
+    walk = _Walk(criterion, x, unknown, floor, cutoff, covariance[unknown])
+    low, high = walk.edge(-1), walk.edge(1)
+    return Profile(low, high, cutoff, sorted(walk.heights.items()))
+
+
+def _cutoff(best: Solution, errors: np.ndarray) -> float:
+    """A 95% quantile, raised where few clusters carry the variance or few moments the slack."""
+    blocks, squares = len(errors), errors**2
+    excess = squares @ squares / squares.sum() ** 2 - 1 / blocks if squares.any() else 0
+    freedom = min(2 / max(excess, 1e-12), blocks - 1 - best.freedom)
+    if best.freedom and stats.chi2.sf(best.statistic, best.freedom) < 0.01:
+        freedom = min(freedom, best.freedom)
+    return float((stats.t.ppf(0.975, freedom) * blocks / (blocks - best.freedom)) ** 2)
+
+
+class _Walk:
+    """Follows the valley of the criterion outwards, with one unknown held at each point."""
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        x: np.ndarray,
+        unknown: int,
+        floor: float,
+        cutoff: float,
+        covariance: np.ndarray,
+    ) -> None:
+        self.criterion, self.x, self.unknown = criterion, x, unknown
+        self.floor, self.cutoff = floor, cutoff
+        self.guess = min(np.sqrt(cutoff * covariance[unknown]), 1 + abs(x[unknown]))
+        self.valley = covariance / covariance[unknown]
+        self.heights = {float(x[unknown]): max(criterion(x) - floor, 0)}
+
+    def edge(self, side: int) -> float:
+        space, centre = self.criterion.space, self.x[self.unknown]
+        reach = abs(space.bounds[side > 0][self.unknown] - centre)
+        inside, outside, last = (0.0, self._rise(self.heights[centre])), None, self.x
+        distance = min(self.guess, reach)
+        for _ in range(MOST_POINTS):
+            point, rise = self._visit(last, centre + side * distance)
+            if rise <= 1 and distance >= reach:
+                return side * np.inf
+            if rise <= 1.005:
+                inside, last = (distance, rise), point
+            else:
+                outside = distance, rise
+            if abs(rise - 1) <= 0.005:
+                break
+            distance = min(_next(inside, outside), reach)
+        else:
+            if outside is None:
+                return side * np.inf
+            distance = outside[0]
+        thin = space.moments.carriers(space.theta(point)) < FEWEST_CARRIERS
+        if thin and abs(centre + side * distance) > abs(centre) or self._dips(point, side, reach):
+            return side * np.inf
+        return centre + side * distance
+
+    def _dips(self, edge: np.ndarray, side: int, reach: float) -> bool:
+        """Whether the criterion comes back down far out, as it does under weak identification."""
+        distance, centre = abs(edge - self.x)[self.unknown], self.x[self.unknown]
+        if distance < 0.2 * max(abs(centre), 0.1):
+            return False
+        far = centre + side * min(30 * distance, reach)
+        return self._visit(edge, far, keep=False)[1] <= 1
+
+    def _visit(self, near: np.ndarray, value: float, keep: bool = True) -> tuple[np.ndarray, float]:
+        low, high = self.criterion.space.bounds
+        plain = near.copy()
+        along = (near + self.valley * (value - near[self.unknown])).clip(low, high)
+        plain[self.unknown] = along[self.unknown] = value
+        start = min((plain, along), key=self.criterion)
+        point = self.criterion.minimise(start, self.unknown, ftol=0.01 / (self.floor + self.cutoff))
+        height = max(self.criterion(point) - self.floor, 0)
+        if keep and np.isfinite(height):
+            self.heights[float(value)] = height
+        return point, self._rise(height)
+
+    def _rise(self, height: float) -> float:
+        """1 at the interval's edge, and nearly linear in the distance to it."""
+        return float(np.sqrt(min(height, 1e6) / self.cutoff))
+
+
+def _next(inside: tuple[float, float], outside: tuple[float, float] | None) -> float:
+    """The next distance to try, from (distance, rise) at the last points inside and outside."""
+    if outside is None:
+        return inside[0] * min(1 / max(inside[1], 1e-9) ** (1 if inside[1] > 0.9 else 2), 8)
+    share = (1 - inside[1]) / (outside[1] - inside[1])
+    return inside[0] + np.clip(share, 0.05, 0.99) * (outside[0] - inside[0])

@@ -1,0 +1,171 @@
+"""Moments from sampled gradients, for any environment. docs/maths.md derives them."""
+
+import numpy as np
+from scipy import sparse
+
+from ragirl_ray.inverse.moments import Directions, Moments
+from ragirl_ray.inverse.problem import AVERSION, OFFSET, TEMPERATURE
+from ragirl_ray.inverse.sums import Sums, products
+from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Number, Quadratic
+
+
+def sampled_moments(sums: Sums, measure: Measure, directions: Directions, features: int) -> Moments:
+    kind = _Quadratic if isinstance(measure, Quadratic) else _General
+    return kind(sums, measure, directions, features)
+
+
+class _Sampled(Moments):
+    """The part of a gradient that is a fixed combination of the columns of `Sums`."""
+
+    source = "sampled"
+
+    def __init__(self, sums: Sums, measure: Measure, directions: Directions, features: int) -> None:
+        self.sums, self.measure, self.directions, self.features = (
+            sums,
+            measure,
+            directions,
+            features,
+        )
+        self.clusters, self.count = len(sums.episodes), sums.episodes.sum()
+        pairs = features * (features + 1) // 2
+        first = features + 2 + pairs * sums.kinds.index(measure.per_step)
+        own = np.r_[: features + 2, first : first + pairs]
+        columns, self.totals = sums.columns[..., own], sums.totals[:, own]
+        self.mean = columns.sum(0) / self.count
+        self.errors = (columns - sums.episodes[:, None, None] * self.mean) / self.count
+        self.errors = np.ascontiguousarray(self.errors).reshape(-1, len(own))
+        self.mass = self.totals[:, features + 1] if measure.per_step else sums.episodes
+        self.powers = self.totals.sum(0) / self.mass.sum()  # the mean of each column's quantity
+        i, j = np.triu_indices(features)
+        self.twice = np.where(i == j, 1, 2)
+        squares = self.powers[features + 2 :][i == j]
+        steps = 1 if measure.per_step else sums.decisions / self.count
+        # A feature that never varies is measured by its size instead.
+        sizes = np.maximum(squares - self.powers[:features] ** 2, 1e-4 * squares) / steps
+        self.feature_units = np.sqrt(np.where(sizes > 0, sizes, 1))
+
+    def spread(self, weights: np.ndarray) -> float:
+        square = self.powers[self.features + 2 :] @ (self.twice * products(weights[:, None])[:, 0])
+        return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
+
+    def _combination(self, theta: np.ndarray, polynomial: tuple[Number, ...]) -> np.ndarray:
+        """The weight of each column, for a utility with these coefficients."""
+        weights, (constant, linear, square) = theta[: self.features], polynomial
+        duration = theta[OFFSET] + constant * self.measure.per_step
+        squares = square * self.twice * products(weights[:, None])[:, 0]
+        return np.concatenate([linear * weights, [theta[TEMPERATURE], duration], squares])
+
+    def _errors(self, combination: np.ndarray) -> np.ndarray:
+        return (self.errors @ combination).reshape(self.clusters, -1)
+
+    def _mean_return(self, theta: np.ndarray) -> float:
+        return float(self.totals[:, : self.features].sum(0) @ theta[: self.features] / self.count)
+
+
+class _Quadratic(_Sampled):
+    """Costs the same for any number of episodes."""
+
+    measure: Quadratic
+
+    def gradients(self, thetas: np.ndarray) -> np.ndarray:
+        return self.mean @ np.stack([self._at(theta, self._anchor(theta)) for theta in thetas.T], 1)
+
+    def noise(self, theta: np.ndarray) -> np.ndarray:
+        anchor = self._anchor(theta)
+        outcomes = self.totals[:, : self.features] @ theta[: self.features]
+        anchor_errors = (outcomes - anchor * self.mass) / self.mass.sum()
+        slope = self.mean @ self._at(theta, anchor + 1e-30j).imag / 1e-30
+        return self._errors(self._at(theta, anchor)) + np.outer(anchor_errors, slope)
+
+    def worth(self, theta: np.ndarray) -> tuple[float, float]:
+        mean = self._mean_return(theta)
+        variance = self.spread(theta[: self.features]) ** 2 * self.mass.sum() / self.count
+        return mean, float(mean - theta[AVERSION] * variance)
+
+    def _anchor(self, theta: np.ndarray) -> Number:
+        return self.powers[: self.features] @ theta[: self.features]
+
+    def _at(self, theta: np.ndarray, anchor: Number) -> np.ndarray:
+        return self._combination(theta, self.measure.coefficients(anchor, theta[AVERSION]))
+
+
+class _General(_Sampled):
+    """Any utility of the return: its nearest parabola goes through the low-noise columns, and
+    only the remainder multiplies each episode's whole score."""
+
+    def __init__(self, sums: Sums, measure: Measure, directions: Directions, features: int) -> None:
+        super().__init__(sums, measure, directions, features)
+        self.ones = np.ones(len(sums.blocks))
+        self.adding = sparse.csr_array((self.ones, (sums.blocks, np.arange(len(self.ones)))))
+
+    def gradients(self, thetas: np.ndarray) -> np.ndarray:
+        parts = [self._split(theta, *self._utilities(theta)) for theta in thetas.T]
+        combinations, remainders = (np.stack(part, 1) for part in zip(*parts, strict=True))
+        return self.mean @ combinations + self._scored(remainders)
+
+    def noise(self, theta: np.ndarray) -> np.ndarray:
+        returns, utilities = self._utilities(theta)
+        combination, remainder = self._split(theta, returns, utilities)
+        weighted = self.adding.astype(self.sums.contrasts.dtype)
+        weighted.data *= remainder[weighted.indices]
+        blocks = weighted @ self.sums.contrasts / self.count
+        blocks -= np.outer(self.sums.episodes / self.count, blocks.sum(0))
+        return self._errors(combination) + blocks + self._anchor_errors(theta, returns, utilities)
+
+    def worth(self, theta: np.ndarray) -> tuple[float, float]:
+        return self._mean_return(theta), float(self._utilities(theta)[1].mean())
+
+    def carriers(self, theta: np.ndarray) -> float:
+        utilities = self._utilities(theta)[1]
+        squares = (utilities - utilities.mean()) ** 2
+        return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
+
+    def _utilities(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = theta[: self.features]
+        returns = self.sums.returns @ weights.real
+        if np.iscomplexobj(theta):
+            returns = returns + 1j * (self.sums.returns @ weights.imag)
+        self.anchor = self.measure.anchor(returns, self.ones, theta[AVERSION])
+        return returns, self.measure.utility(returns, self.anchor, theta[AVERSION])
+
+    def _split(
+        self, theta: np.ndarray, returns: np.ndarray, utilities: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' weights for the parabola, and what it leaves of each utility."""
+        mean = returns.mean()
+        x = returns - mean
+        square = x * x
+        variance = square.mean() + 1e-100
+        skew = square @ x / len(x) / variance
+        curve = square - variance - skew * x
+        linear = utilities @ x / len(x) / variance
+        bend = (utilities @ curve) / (curve @ curve + 1e-12 * len(x) * variance**2)
+        remainder = utilities - utilities.mean() - linear * x - bend * curve
+        return self._combination(theta, (0, linear - bend * (skew + 2 * mean), bend)), remainder
+
+    def _scored(self, remainders: np.ndarray) -> np.ndarray:
+        """[episode, batch] to their mean product with the scores, without copying the scores."""
+        scores = self.sums.contrasts
+        if np.iscomplexobj(remainders):
+            return self._scored(remainders.real) + 1j * self._scored(remainders.imag)
+        size = np.abs(remainders).max(0) + 1e-300  # complex steps would vanish in single floats
+        return scores.T @ (remainders / size).astype(scores.dtype) * (size / self.count)
+
+    def _anchor_errors(
+        self, theta: np.ndarray, returns: np.ndarray, utilities: np.ndarray
+    ) -> np.ndarray:
+        """The anchor's own noise. A wide difference also serves for utilities with a kink."""
+        width = returns.std() * len(returns) ** -0.2 / 2
+        above, below = (
+            self.measure.utility(returns, self.anchor + side * width, theta[AVERSION])
+            for side in (1, -1)
+        )
+        change, bend = (above - below) / 2, (above + below - 2 * utilities).sum()
+        if abs(bend) <= 1e-9 * width * len(returns):
+            return np.zeros(1)
+        zero = np.zeros_like(theta)
+        zero[: self.features] = theta[: self.features]
+        combination, remainder = self._split(zero, returns, change)
+        slope = self.mean @ combination + self._scored(remainder[:, None])[:, 0]
+        return np.outer(self.adding @ (change - change.mean()) / -bend, slope)
