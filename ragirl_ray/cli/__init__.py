@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from ragirl_ray.cli import folders, sweep
 from ragirl_ray.errors import InputError, WorkError
 
 app = typer.Typer(
@@ -13,6 +14,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("sweep", help="Train, sample and invert a job's experts. Run it again to resume.")(
+    sweep.command("train", "sample", "invert")
+)
+app.command("train", help="Only train a job's experts.")(sweep.command("train"))
+app.command("sample", help="Only sample its trained experts.")(sweep.command("sample"))
+app.command("invert", help="Only invert its sampled experts.")(sweep.command("invert"))
+app.command()(folders.status)
+app.command()(folders.report)
 
 
 def main() -> None:

@@ -18,6 +18,8 @@ from ragirl_ray.errors import InputError, WorkError
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Linux on loopback too
+    # Task workers idle while trials train, and starting one again costs two seconds.
+    "RAY_idle_worker_killing_time_threshold_ms": "600000",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",

@@ -1,0 +1,46 @@
+"""`ragirl status` and `ragirl report`, which need only the output folder."""
+
+import time
+from typing import Annotated
+
+from typer import Argument, Option
+
+Directory = Annotated[str, Argument(metavar="DIR", help="A path or an s3:// URI.")]
+
+
+def status(
+    folder: Directory,
+    watch: Annotated[bool, Option("--watch", help="Keep it fresh until the run ends.")] = False,
+) -> None:
+    """Show each expert's stage, progress, convergence and estimate."""
+    from rich.live import Live
+
+    from ragirl_ray.cli.tables import console, status_view
+    from ragirl_ray.store.lock import BEAT_SECONDS
+    from ragirl_ray.store.status import read_status
+
+    terminal, now, shown = console(), read_status(folder), None
+    with Live(console=terminal, transient=True, auto_refresh=False) as live:
+        while watch and now.state == "running":
+            if terminal.is_terminal:
+                live.update(status_view(now, active_first=True), refresh=True)
+            elif now.experts != shown:
+                terminal.print(status_view(now))
+            time.sleep(BEAT_SECONDS)
+            shown, now = now.experts, read_status(folder)
+    terminal.print(status_view(now))
+
+
+def report(folder: Directory) -> None:
+    """Rebuild report.html, the figures and the LaTeX table of a sweep or an inference."""
+    from ragirl_ray.report import render
+    from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.lock import locked
+    from ragirl_ray.store.output import read_record
+    from ragirl_ray.store.results import read_results
+
+    record = read_record(run := Folder(folder))
+    with locked(run):
+        for name, content in render(read_results(run), record.title, record.settings).items():
+            run.write(name, content)
+    print(run.shown("report.html"))

@@ -1,0 +1,72 @@
+"""`ragirl sweep`, and its three stages as commands of their own."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ragirl_ray.errors import InputError
+
+
+def command(*stages: str) -> Callable[..., None]:
+    def run(
+        job: Annotated[str, Argument(metavar="JOB", help="A YAML file, or a built-in job's name.")],
+        out: Annotated[str, Option(metavar="DIR", help="The run folder: a path or an s3:// URI.")],
+        seeds: Annotated[
+            list[str] | None, Option(metavar="0,1,2", help="Use these in place of the job's.")
+        ] = None,
+        prices: Annotated[
+            Path | None, Option(metavar="FILE", help="Daily closes for every trading experiment.")
+        ] = None,
+        start: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="Their first day.")] = None,
+        end: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="Their last day.")] = None,
+        cpus: Annotated[
+            int | None, Option(metavar="N", help="Cores for a local Ray. Default: all.")
+        ] = None,
+        address: Annotated[
+            str | None,
+            Option(metavar="HOST:PORT", help="A cluster to join. Default: RAY_ADDRESS, or local."),
+        ] = None,
+        dashboard: Annotated[bool, Option(help="Start a local Ray's dashboard.")] = True,
+    ) -> None:
+        from ragirl_ray.sweep.driver import ExpertsFailed, run_sweep
+
+        try:
+            table = run_sweep(
+                job,
+                out,
+                stages=stages,
+                seeds=_whole_numbers(seeds) if seeds else None,
+                prices=prices,
+                start=start,
+                end=end,
+                address=address,
+                cpus=cpus,
+                dashboard=dashboard,
+            )
+        except ExpertsFailed as error:
+            if error.results:
+                _conclude(out)
+            raise
+        if "invert" in stages and len(table):
+            _conclude(out)
+
+    return run
+
+
+def _whole_numbers(texts: list[str]) -> list[int]:
+    try:
+        return [int(word) for word in " ".join(texts).replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"--seeds takes whole numbers, as in 0,1,2, not {texts[0]}.") from None
+
+
+def _conclude(out: str) -> None:
+    from ragirl_ray.cli.tables import console, print_aversions
+    from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.results import ESTIMATES, read_results
+
+    print_aversions(read_results(folder := Folder(out)))
+    console().print(f"Every parameter: {folder.shown(ESTIMATES)}", soft_wrap=True)
+    console().print(f"Report:          {folder.shown('report.html')}", soft_wrap=True)

@@ -1,0 +1,113 @@
+"""One expert's files in a run folder. Each reader returns None for missing or damaged work."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from ragirl_ray.errors import WorkError
+from ragirl_ray.estimates import Progress, Record, Result
+from ragirl_ray.policies import Policy
+from ragirl_ray.store.folder import Folder
+from ragirl_ray.store.output import shelve
+
+R = TypeVar("R", bound=Record)
+
+
+class Trained(Record):
+    policy: str  # the SHA-256 of its file
+    converged: bool
+    history: list[Progress]
+
+
+@dataclass(frozen=True)
+class ExpertFiles:
+    """A `key` is a hash of everything that decides a file, so stale work has another name."""
+
+    folder: Folder
+    expert: str
+
+    def save_policy(self, policy: Policy, converged: bool, history: list[Progress]) -> None:
+        data = policy.to_bytes()
+        self.folder.write(self._policy, data)
+        digest = hashlib.sha256(data).hexdigest()
+        self._save("training.json", Trained(policy=digest, converged=converged, history=history))
+
+    def trained(self) -> Trained | None:
+        found = self._load("training.json", Trained)
+        return found if found and self._policy_bytes(found.policy) else None
+
+    def policy(self, digest: str) -> Policy:
+        if (data := self._policy_bytes(digest)) is None:
+            raise WorkError(f"{self.folder.shown(self._policy)} is missing or damaged.")
+        return Policy.from_bytes(data)
+
+    def begin_sample(self, key: str) -> None:
+        """Shelve any episodes of another sample, so that the dataset never mixes two."""
+        if self.folder.read(self._own("sample.txt")) != key.encode():
+            if others := self.folder.names(self._episodes, recursive=True):
+                shelve(self.folder, others)
+            self.folder.write(self._own("sample.txt"), key.encode())
+
+    def save_shard(self, key: str, index: int, data: memoryview) -> None:
+        self.folder.write(self._shard(index), data)
+        self.folder.write(self._checksum(key, index), _checksum(data))
+
+    def shard(self, key: str, index: int) -> bytes | None:
+        expected = self.folder.read(self._checksum(key, index))
+        data = self.folder.read(self._shard(index)) if expected else None
+        return data if data and _checksum(data) == expected else None
+
+    def has_sample(self, key: str, shards: int) -> bool:
+        """Whether every shard was once written. Some may have been damaged since."""
+        written = set(self.folder.names(self._own(f"checksums-{key}")))
+        return all(self._checksum(key, index) in written for index in range(shards))
+
+    def save_result(self, key: str, result: Result) -> None:
+        self._save(f"result-{key}.json", result)
+
+    def result(self, key: str) -> Result | None:
+        return self._load(f"result-{key}.json", Result)
+
+    def save_error(self, text: str) -> str:
+        self.folder.write(self._own("error.txt"), text.encode())
+        return self.folder.shown(self._own("error.txt"))
+
+    def clear_error(self) -> None:
+        self.folder.delete(self._own("error.txt"))
+
+    @property
+    def _policy(self) -> str:
+        return f"policies/{self.expert}.safetensors"
+
+    @property
+    def _episodes(self) -> str:
+        return f"episodes/expert={self.expert}"
+
+    def _shard(self, index: int) -> str:
+        return f"{self._episodes}/part-{index:05}.parquet"
+
+    def _checksum(self, key: str, index: int) -> str:
+        return self._own(f"checksums-{key}/part-{index:05}.txt")
+
+    def _own(self, name: str) -> str:
+        return f"experts/{self.expert}/{name}"
+
+    def _policy_bytes(self, digest: str) -> bytes | None:
+        data = self.folder.read(self._policy)
+        return data if data and hashlib.sha256(data).hexdigest() == digest else None
+
+    def _save(self, name: str, record: Record) -> None:
+        self.folder.write(self._own(name), record.model_dump_json().encode())
+
+    def _load(self, name: str, kind: type[R]) -> R | None:
+        try:
+            return kind.model_validate_json(self.folder.read(self._own(name)) or b"")
+        except ValidationError:
+            return None
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return f"{len(data)} {zlib.crc32(data):08x}".encode()

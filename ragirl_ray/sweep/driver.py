@@ -1,0 +1,144 @@
+"""A sweep from start to end: check the job, claim the folder, run the stages, write the results."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ragirl_ray.errors import InputError, WorkError, unknown
+from ragirl_ray.estimates import Result, to_table
+from ragirl_ray.store.folder import Folder, Location
+from ragirl_ray.store.lock import heartbeat
+from ragirl_ray.store.output import check_output, claim
+from ragirl_ray.store.results import write_results
+from ragirl_ray.store.status import Status, write_status
+from ragirl_ray.sweep.capacity import check_nodes, check_resources
+from ragirl_ray.sweep.cluster import connect, resolve_address
+from ragirl_ray.sweep.job import Job, find_job, read_job
+from ragirl_ray.sweep.pipeline import Pipeline, Work, size
+from ragirl_ray.sweep.plan import make_plans, make_record
+from ragirl_ray.sweep.progress import Display
+
+STAGES = ("train", "sample", "invert")
+
+
+class ExpertsFailed(WorkError):
+    """Some experts failed. `results` has those of the others, which were saved."""
+
+    def __init__(self, message: str, results: list[Result]) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+def run_sweep(
+    job: str | Path | Mapping[str, Any],
+    out: Location,
+    *,
+    stages: Sequence[str] = STAGES,
+    seeds: list[int] | None = None,
+    prices: str | Path | None = None,
+    start: str | date | None = None,
+    end: str | date | None = None,
+    address: str | None = None,
+    cpus: int | None = None,
+    dashboard: bool = True,
+    quiet: bool = False,
+) -> pa.Table:
+    """Do what `ragirl sweep` does, and return the table of estimates.csv.
+
+    `job` is a file, a built-in job's name or a job's keys. The options are the command's, as in
+    docs/jobs.md. Raises InputError for bad input, and WorkError if any expert fails.
+    """
+    for stage in set(stages) - set(STAGES):
+        raise unknown("stage", stage, STAGES)
+    path = None if isinstance(job, Mapping) else find_job(job)
+    given = {"prices": prices and str(Path(prices).expanduser().absolute()), "start": start}
+    given = {key: value for key, value in (given | {"end": end}).items() if value}
+    checked = (read_job(path) if path else Job.checked(job)).with_options(seeds, given)
+    plans, folder = make_plans(checked, path.parent if path else Path.cwd()), Folder(out)
+    resolve_address(address, cpus)
+    check_output(folder, "sweep")
+    if "train" not in stages:
+        _check_ready([Work.found(folder, plan) for plan in plans], stages, folder)
+
+    record, display = make_record(checked, plans), Display(stages, quiet)
+    with claim(folder, record):
+        works = [Work.found(folder, plan) for plan in plans]
+        status = Status(title=checked.name, experts=[work.status for work in works])
+        with _published(folder, status, display):
+            with connect(address, cpus, dashboard) as status.dashboard:
+                check_resources(plans)
+                check_nodes(folder, plans)
+                pipeline = Pipeline(works, stages, display)
+                _introduce(status, folder, pipeline)
+                with display.showing():
+                    pipeline.run(checked.name, folder)
+            results = [r for w in works if w.status.stage == "done" and (r := w.read_result())]
+            if results:
+                _publish(folder, results, record.title, record.settings)
+            _raise_failures(works, stages, results)
+    return to_table(results)
+
+
+def _check_ready(works: list[Work], stages: Sequence[str], folder: Folder) -> None:
+    if not any(work.policy for work in works):
+        raise InputError(f"{folder.shown()} has no policy for this job. Run `ragirl train` first.")
+    if "sample" not in stages and not any(work.status.shards_done for work in works):
+        raise InputError(f"{folder.shown()} has no episodes for this job. Run `ragirl sample`.")
+
+
+@contextmanager
+def _published(folder: Folder, status: Status, display: Display) -> Iterator[None]:
+    """Keeps status.json fresh, and ends it with how the run ended."""
+    write_status(folder, status)
+    try:
+        with heartbeat(lambda: write_status(folder, status)):
+            yield
+        status.state = "finished"
+    except Exception:
+        status.state = "failed"
+        raise
+    except BaseException:  # Ctrl-C, or `ray job stop`
+        status.state = "stopped"
+        display.say("Stopped. Finished work is kept: run the same command again to go on.")
+        raise
+    finally:
+        with suppress(WorkError):
+            write_status(folder, status)
+
+
+def _introduce(status: Status, folder: Folder, pipeline: Pipeline) -> None:
+    say, experts = pipeline.display.say, status.experts
+    reused = sum(expert.converged is not None for expert in experts)
+    already = f" ({reused} already trained)" if reused else ""
+    count = f"{len(experts)} expert{'s' * (len(experts) != 1)}"
+    say(f"{status.title}: {count}{already}, with {size(pipeline.nodes)}")
+    if status.dashboard:
+        say(f"Dashboard:   {status.dashboard} (`ray get-auth-token` prints its token)")
+    say(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tune'))}")
+    say(f"Status:      ragirl status {shlex.quote(folder.shown())} --watch")
+
+
+def _publish(folder: Folder, results: list[Result], title: str, settings: dict[str, Any]) -> None:
+    write_results(folder, results)  # first, so that the numbers outlive a fault in the figures
+    from ragirl_ray.report import render
+
+    for name, content in render(results, title, settings).items():
+        folder.write(name, content)
+
+
+def _raise_failures(works: list[Work], stages: Sequence[str], results: list[Result]) -> None:
+    reached = {"train": ("trained",), "sample": ("sampled",), "invert": ()}
+    enough = {"done"}.union(*(reached[s] for s in STAGES[max(map(STAGES.index, stages)) :]))
+    lines = [
+        f"  {work.plan.id} {work.status.error or 'lacks an earlier stage. Run `ragirl sweep`.'}"
+        for work in works
+        if work.status.stage not in enough
+    ]
+    if lines:
+        heading = f"{len(lines)} of {len(works)} experts did not finish. The others' work is kept."
+        raise ExpertsFailed("\n".join([heading, *lines]), results)

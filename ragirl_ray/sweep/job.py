@@ -1,0 +1,172 @@
+"""The job file: find it, read it and check its keys. docs/jobs.md describes each one."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ragirl_ray.errors import InputError, unknown
+
+MOST_EXPERTS = 10_000
+MOST_EPISODES = 20_000_000  # of one expert
+MOST_BYTES = 2**20  # of a job file
+
+Bundle = dict[str, float]  # amounts of resources, by Ray's names for them
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number, not yes or no")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Whole = Annotated[int, BeforeValidator(_not_yes_or_no)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Need(Section):
+    """What one trial or one task reserves."""
+
+    cpus: Annotated[Whole, Field(ge=1)] = 1
+    memory_gb: Annotated[Number, Field(ge=0)] = 0
+    custom: dict[str, Annotated[Number, Field(gt=0)]] = {}  # from `ray start --resources`
+
+    @property
+    def bundle(self) -> Bundle:
+        memory = {"memory": round(self.memory_gb * 2**30)} if self.memory_gb else {}
+        return {**self.custom, "CPU": self.cpus, **memory}
+
+
+class Resources(Section):
+    trial: Need = Need()
+    task: Need = Need()
+
+
+class Experiment(Section):
+    env: str
+    env_options: dict[str, Any] = {}
+    weights: dict[str, Number] | None = None
+    horizon: Annotated[Whole, Field(ge=1)] | None = None
+    risk: str
+    risk_options: dict[str, Number] = {}
+    aversion: Annotated[list[Number], BeforeValidator(_listed), Field(min_length=1)]
+    temperature: Number | None = None
+    gamma: Number = 1.0
+    episodes: Annotated[Whole, Field(ge=1, le=MOST_EPISODES)] | None = None
+    training: dict[str, Any] = {}
+    methods: Names | None = None
+    fit: Names | None = None
+    fix: dict[str, Number] | None = None
+    resources: Resources | None = None
+
+
+class Job(Section):
+    name: str = "sweep"
+    seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = [0]
+    resources: Resources = Resources()
+    experiments: Annotated[list[Experiment], Field(min_length=1)]
+
+    @classmethod
+    def checked(cls, fields: Any) -> Self:
+        if not isinstance(fields, Mapping):
+            raise InputError("A job needs the key `experiments`, with a list under it.")
+        try:
+            job = cls.model_validate(fields)
+        except ValidationError as error:
+            raise described(error) from None
+        count = len(job.seeds) * sum(len(e.aversion) for e in job.experiments)
+        if count > MOST_EXPERTS:
+            raise InputError(f"experiments: {count} experts are past the limit of {MOST_EXPERTS}.")
+        return job
+
+    def with_options(self, seeds: list[int] | None, prices: Mapping[str, Any]) -> Self:
+        """This job with other seeds, and with `prices` among each trading experiment's options."""
+        fields = self.model_dump(exclude_unset=True)
+        if seeds is not None:
+            fields["seeds"] = seeds
+        trading = [e for e in fields["experiments"] if e["env"].lower() == "trading"]
+        if prices and not trading:
+            raise InputError(f"--{next(iter(prices))} is for trading, and this job has none.")
+        for experiment in trading if prices else []:
+            experiment["env_options"] = {**experiment.get("env_options", {}), **prices}
+        return self.checked(fields)
+
+
+def described(error: ValidationError) -> InputError:
+    """The first fault, by its key. A misspelt key comes before the missing key that it causes."""
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    *above, last = fault["loc"] or ("",)
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault["loc"]).lstrip(".")
+    if fault["type"] == "extra_forbidden":
+        sections: dict[str, type[Section]] = {
+            "": Job,
+            "experiments": Experiment,
+            "resources": Resources,
+        }
+        section = sections.get(next((p for p in above[::-1] if isinstance(p, str)), ""), Need)
+        return InputError(f"{key}: {unknown('key', str(last), section.model_fields)}")
+    if fault["type"] in ("missing", "too_short"):
+        return InputError(f"{key} is {'missing' if fault['type'] == 'missing' else 'empty'}.")
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return InputError(f"{key}: {message}." if key else f"{message}.")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise InputError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# PyYAML reads 5e-4 as text, for want of a decimal point.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def find_job(name: str | Path) -> Path:
+    """A file, or else one of the jobs that come with the package."""
+    if (path := Path(name).expanduser()).is_file():
+        return path.absolute()
+    package = Path(__file__).parents[1]
+    home = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"
+    carried = {file.stem: file for file in sorted(home.glob("*.yaml"))}
+    if str(name) not in carried:
+        raise InputError(f"There is no job file {name}. Built-in jobs: {', '.join(carried)}.")
+    return carried[str(name)]
+
+
+def read_job(path: Path) -> Job:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError("a job file is at most 1 MB")
+        fields = yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path.name}{where} is not valid YAML: {error.problem}.") from None
+    except yaml.reader.ReaderError:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, ValueError) as error:  # a date that does not exist is a ValueError
+        raise InputError(f"{path.name}: {error}.") from None
+    return Job.checked({"name": path.stem} | fields if isinstance(fields, dict) else fields)

@@ -1,0 +1,134 @@
+"""A checked job, expanded into one plan for each expert."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ragirl_ray import envs
+from ragirl_ray.envs.spec import SIBLINGS
+from ragirl_ray.errors import InputError
+from ragirl_ray.experts.settings import Expert
+from ragirl_ray.risk import measure
+from ragirl_ray.store.output import RunRecord, digest, versions
+from ragirl_ray.sweep.inversion import Inversion
+from ragirl_ray.sweep.job import Experiment, Job, Resources, described
+from ragirl_ray.sweep.sampling import shard_count
+from ragirl_ray.sweep.source import Source, search_first, source_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs to train, sample or invert one expert."""
+
+    id: str  # ends in a hash of all that decides the policy
+    expert: Expert
+    source: Source
+    episodes: int
+    shards: int
+    inversion: Inversion
+    resources: Resources
+    release: str  # of ragirl: another may invert differently
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that decides the result."""
+        return digest(self.id, self.episodes, self.inversion.model_dump_json(), self.release)
+
+    def sample_key(self, policy: str) -> str:
+        return digest(policy, self.episodes, self.shards)
+
+    def result_key(self, policy: str) -> str:
+        return digest(policy, self.key)
+
+
+def make_plans(job: Job, folder: Path) -> list[Plan]:
+    """Paths in the job, and users' modules, are looked for in `folder`."""
+    plans: dict[str, Plan] = {}
+    repeats: Counter[str] = Counter()
+    keys: set[str] = set()
+    specs: dict[str, tuple[envs.EnvSpec, Source]] = {}
+    for number, experiment in enumerate(job.experiments):
+        try:
+            about = experiment.model_dump_json(include={"env", "env_options", "weights", "horizon"})
+            if about not in specs:
+                specs[about] = _environment(experiment, folder)
+            for plan in _expand(job, experiment, *specs[about]):
+                if plan.key in keys:
+                    raise InputError(
+                        f"aversion {plan.expert.aversion:g} with seed {plan.expert.seed} is listed "
+                        "twice. Remove one from `aversion` or `seeds`."
+                    )
+                keys.add(plan.key)
+                repeats[plan.id] += 1  # one expert may be sampled or inverted in several ways
+                name = plan.id if repeats[plan.id] == 1 else f"{plan.id}-{repeats[plan.id]}"
+                plans[name] = replace(plan, id=name)
+        except ValidationError as error:
+            raise InputError(f"experiments[{number}]: {described(error)}") from None
+        except InputError as error:
+            raise InputError(f"experiments[{number}]: {error}") from None
+    return list(plans.values())
+
+
+def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, Source]:
+    if ":" in experiment.env:
+        search_first(Path.cwd())
+        search_first(folder)
+    options = dict(sorted(experiment.env_options.items()))
+    spec = envs.resolve(experiment.env, options, folder, experiment.weights, experiment.horizon)
+    return spec, source_of(spec.name) if spec.weights else Source()
+
+
+def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source) -> Iterator[Plan]:
+    options = ", ".join(f"{key}={value}" for key, value in experiment.risk_options.items())
+    try:
+        risk = measure(f"{experiment.risk}({options})" if options else experiment.risk).label
+    except InputError as error:
+        raise InputError(f"risk: {error}") from None
+    asked = experiment.model_dump(include={"methods", "fit", "fix"}, exclude_none=True)
+    inversion, release = Inversion(**asked), versions()["ragirl-ray"]
+    episodes = experiment.episodes or env.defaults.episodes
+    episodes += -episodes % SIBLINGS
+    shared = experiment.model_dump(include={"temperature", "gamma", "training"})
+    resources = experiment.resources or job.resources
+    for aversion in experiment.aversion:
+        for seed in job.seeds:
+            expert = Expert.create(env, risk, aversion, seed, **shared)
+            inversion.check(expert)
+            name, shards = _name(expert, source), shard_count(expert, episodes)
+            yield Plan(name, expert, source, episodes, shards, inversion, resources, release)
+
+
+def _name(expert: Expert, source: Source) -> str:
+    """Such as trading-entropic-4-s0-1a2b3c4d: safe in a path, a URL and a shell."""
+    env = re.split("[:/]", expert.env.name)[-1][:40]
+    words = f"{env}-{measure(expert.risk).name}-{expert.aversion:g}-s{expert.seed}"
+    safe = re.sub(r"[^a-z0-9._-]", "", words.lower().replace("--", "-minus")).lstrip("._-")
+    return f"{safe}-{digest(expert.model_dump_json(), source.digest)[:8]}"
+
+
+def make_record(job: Job, plans: list[Plan]) -> RunRecord:
+    """Each environment is stored once, since trading's holds every price."""
+    specs = {id(plan.expert.env): plan for plan in plans}
+    names = {key: digest(p.expert.env.model_dump_json()) for key, p in specs.items()}
+    environments = {
+        names[key]: plan.expert.env.model_dump(mode="json") | {"source": plan.source.digest}
+        for key, plan in specs.items()
+    }
+    experts = {
+        plan.id: plan.expert.model_dump(mode="json", exclude={"env"})
+        | {"env": names[id(plan.expert.env)], "episodes": plan.episodes, "shards": plan.shards}
+        | plan.inversion.model_dump(mode="json")
+        for plan in plans
+    }
+    return RunRecord(
+        command="sweep",
+        title=job.name,
+        settings=job.model_dump(mode="json", exclude_unset=True),
+        resolved={"experts": experts, "environments": environments},
+        keys=[plan.key for plan in plans],
+    )

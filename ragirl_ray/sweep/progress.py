@@ -1,0 +1,59 @@
+"""Progress for people: bars on a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from ragirl_ray.store.status import ExpertStatus
+
+LINE_SECONDS = 20  # between summaries in a log
+
+
+def counts(experts: Sequence[ExpertStatus]) -> dict[str, tuple[int, int]]:
+    """Each stage's finished and total work."""
+    return {
+        "train": (sum(e.converged is not None for e in experts), len(experts)),
+        "sample": (sum(e.shards_done for e in experts), sum(e.shards for e in experts)),
+        "invert": (sum(e.stage == "done" for e in experts), len(experts)),
+    }
+
+
+class Display:
+    def __init__(self, stages: Sequence[str], quiet: bool) -> None:
+        self.console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self.bars = Progress(
+            "{task.description}",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=self.console,
+            refresh_per_second=2,
+        )
+        self.rows = {stage: self.bars.add_task(stage, total=None) for stage in stages}
+        self.started = self.summarised = time.monotonic()
+
+    def say(self, text: str) -> None:
+        self.console.print(text, soft_wrap=True)
+
+    def event(self, text: str) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
+        self.say(f"[{minutes:3}:{seconds:02}] {text}")
+
+    def update(self, experts: Sequence[ExpertStatus]) -> None:
+        now = {stage: pair for stage, pair in counts(experts).items() if stage in self.rows}
+        for stage, (done, total) in now.items():
+            self.bars.update(self.rows[stage], completed=done, total=total)
+        if not self.console.is_terminal and time.monotonic() - self.summarised > LINE_SECONDS:
+            self.summarised = time.monotonic()
+            self.event(", ".join(f"{stage} {a}/{b}" for stage, (a, b) in now.items()))
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not self.console.is_terminal:
+            yield
+            return
+        with self.bars:
+            yield

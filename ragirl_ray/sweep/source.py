@@ -1,0 +1,102 @@
+"""The source of a user's environment, which travels with the work to every worker."""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import invalidate_caches
+from importlib.metadata import packages_distributions, version
+from modulefinder import ModuleFinder
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import gymnasium as gym
+
+from ragirl_ray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """Empty for a built-in environment."""
+
+    root: str = ""  # the folder that the driver imported it from
+    files: tuple[tuple[str, bytes], ...] = ()  # its modules there, by relative path
+    installed: str = ""  # for an installed package, which is not sent: its version
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(repr((self.files, self.installed)).encode()).hexdigest()[:16]
+
+    def install(self) -> None:
+        if self.files:
+            search_first(_home(self).name if _differs(self) else self.root)
+
+
+@cache
+def _differs(source: Source) -> bool:
+    """The original is better where a worker has it: files beside a module are then found too."""
+    paths = ((Path(source.root, name), text) for name, text in source.files)
+    return not all(path.is_file() and path.read_bytes() == text for path, text in paths)
+
+
+@cache
+def _home(source: Source) -> TemporaryDirectory:
+    home = TemporaryDirectory(prefix="ragirl-source-")  # lasts as long as the worker
+    for name, text in source.files:
+        Path(home.name, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(home.name, name).write_bytes(text)
+    return home
+
+
+def search_first(folder: Path | str) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+        invalidate_caches()
+
+
+def source_of(env: str) -> Source:
+    """The modules behind an environment that has been built in this process."""
+    name = env.rpartition(":")[0]
+    if not name:  # a Gymnasium id
+        entry = gym.spec(env).entry_point
+        name = entry.partition(":")[0] if isinstance(entry, str) else entry.__module__
+    module, package = sys.modules[name], name.partition(".")[0]
+    if name == "__main__" or not module.__file__:
+        raise InputError(f"env: workers cannot import {env}. Put it in a module of its own.")
+    file = Path(module.__file__).absolute()
+    if {"site-packages", "dist-packages"} & set(file.parts):
+        return Source(installed=_versions(package))
+    root = file.parents[name.count(".") + (file.stem == "__init__")]
+    files = sorted((p.relative_to(root).as_posix(), p.read_bytes()) for p in _imported(file, root))
+    return Source(str(root), tuple(files))
+
+
+@cache
+def _versions(package: str) -> str:
+    return " ".join(f"{d}=={version(d)}" for d in packages_distributions().get(package, []))
+
+
+def _imported(file: Path, root: Path) -> set[Path]:
+    """The module, and every module under `root` that it imports, directly or not."""
+    finder = _Finder([str(root)], excludes=["ragirl_ray"])
+    finder.import_hook(".".join(file.relative_to(root).with_suffix("").parts))
+    found = (getattr(module, "__file__", None) for module in finder.modules.values())
+    return {Path(name) for name in found if name and Path(name).is_file()}
+
+
+class _Finder(ModuleFinder):
+    """The standard finder fails on a package that has no __init__.py."""
+
+    def find_module(self, name: str, path: list[str] | None, parent: object = None) -> tuple:  # type: ignore[override]
+        try:
+            return super().find_module(name, path, parent)  # type: ignore[arg-type]
+        except AttributeError:
+            folders = (Path(entry, name) for entry in path or self.path)
+            return None, str(next(filter(Path.is_dir, folders))), ("", "", None)
+
+    def load_module(self, fqname: str, fp: object, pathname: str, file_info: tuple) -> object:  # type: ignore[override]
+        if file_info[2] is not None:
+            return super().load_module(fqname, fp, pathname, file_info)  # type: ignore[arg-type]
+        package = self.add_module(fqname)
+        package.__path__ = [pathname]  # type: ignore[attr-defined]
+        return package

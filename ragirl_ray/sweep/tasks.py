@@ -1,0 +1,81 @@
+"""What Ray tasks do. Each may be run again, and none imports torch or returns an episode."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError, WorkError
+from ragirl_ray.estimates import Result
+from ragirl_ray.store.experts import ExpertFiles
+from ragirl_ray.store.folder import DiskFull, Folder
+from ragirl_ray.store.shards import read_shard, write_shard
+from ragirl_ray.sweep.inversion import invert_expert, route
+from ragirl_ray.sweep.plan import Plan
+from ragirl_ray.sweep.sampling import sample_shard
+
+
+class Failure(NamedTuple):
+    """An error as plain text, which a driver can read without importing what raised it."""
+
+    message: str
+    details: str = ""
+    unwritten: str = ""  # the file that a full disk refused; that ends the whole run
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        kind = "" if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: "
+        unwritten = error.args[0] if isinstance(error, DiskFull) else ""
+        return cls(f"{kind}{error}", "".join(traceback.format_exception(error)), unwritten)
+
+
+def guarded(work: Callable[..., Any], folder: Folder, plan: Plan, *args: Any) -> Any:
+    """Runs on one thread, so that sums have one order on every machine."""
+    try:
+        plan.source.install()
+        pa.set_cpu_count(1)
+        with threadpool_limits(1):
+            return work(ExpertFiles(folder, plan.id), plan, *args)
+    except Exception as error:
+        return Failure.of(error)
+
+
+def sample(files: ExpertFiles, plan: Plan, policy: str, index: int) -> None:
+    _shard(files, plan, policy, index)
+
+
+def invert(files: ExpertFiles, plan: Plan, policy: str) -> None:
+    def shards() -> Iterator[Episodes]:
+        for index in range(plan.shards):
+            yield read_shard(pa.BufferReader(_shard(files, plan, policy, index)))
+
+    expert, known, trained = plan.expert, files.policy(policy), files.trained()
+    assert trained
+    result = Result(
+        expert=plan.id,
+        fits=invert_expert(expert, plan.inversion, known, shards),
+        policy="known",
+        episodes=plan.episodes,
+        env=expert.env.name,
+        seed=expert.seed,
+        risk=expert.risk,
+        aversion=expert.aversion,
+        converged=trained.converged,
+        training=trained.history,
+        route=route(expert, known),
+    )
+    files.save_result(plan.result_key(policy), result)
+
+
+def _shard(files: ExpertFiles, plan: Plan, policy: str, index: int) -> bytes | memoryview:
+    """A shard's bytes: the stored ones if they are whole, or else made and stored now."""
+    key = plan.sample_key(policy)
+    if stored := files.shard(key, index):
+        return stored
+    sink = pa.BufferOutputStream()
+    write_shard(sample_shard(plan.expert, files.policy(policy), plan.episodes, index), sink)
+    files.save_shard(key, index, made := memoryview(sink.getvalue()))
+    return made

@@ -1,0 +1,88 @@
+"""One Tune trial: it runs the RLlib algorithm for one expert, and exports the policy."""
+
+import time
+from typing import Any
+
+import ray
+from ray import tune
+from ray.util.metrics import Gauge
+from threadpoolctl import threadpool_limits
+
+from ragirl_ray.errors import WorkError
+from ragirl_ray.estimates import Progress
+from ragirl_ray.store.experts import ExpertFiles
+from ragirl_ray.store.folder import Folder
+from ragirl_ray.store.output import RECORD
+from ragirl_ray.sweep.plan import Plan
+from ragirl_ray.sweep.tasks import Failure
+
+
+class TrainExpert(tune.Trainable):
+    """Holds the algorithm rather than being one, so that the driver never imports torch.
+
+    An error in the work is reported as a result. What Tune retries is a process that died.
+    """
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        # The actor claims none of the reservation, so that tasks can borrow it between trials.
+        return tune.PlacementGroupFactory([{}, config["resources"]])
+
+    def setup(
+        self, config: dict[str, Any], folder: Folder, plans: dict[str, Plan], save_seconds: float
+    ) -> None:
+        self.folder, self.plans, self.save_seconds = folder, plans, save_seconds
+        self.gauges = {
+            name: Gauge(f"ragirl_{name}", f"An expert's {name} in training", ("run", "expert"))
+            for name in Progress.model_fields
+        }
+        self.algorithm: Any = None
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.plan, self.begun = self.plans[new_config["expert"]], False
+        self.run = new_config["run"]
+        return True
+
+    def step(self) -> dict[str, Any]:
+        try:
+            self._begin()
+            with threadpool_limits(1):
+                finished = self.algorithm.train()["done"]
+            result = self.algorithm.history[-1].model_dump(exclude_none=True)
+            for name, value in result.items():
+                self.gauges[name].set(value, {"run": self.run, "expert": self.plan.id})
+            result["timesteps_total"] = result["steps"]  # TensorBoard's horizontal axis
+            if not finished:
+                return result | {"should_checkpoint": time.monotonic() > self.save_at}
+            ExpertFiles(self.folder, self.plan.id).save_policy(
+                self.algorithm.policy(), self.algorithm.converged, self.algorithm.history
+            )
+            return result | {"reservation": ray.util.get_current_placement_group().id.hex()}
+        except Exception as error:
+            self.algorithm = None
+            return Failure.of(error)._asdict()
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        self.algorithm.save_checkpoint(checkpoint_dir)
+        self.save_at = time.monotonic() + self.save_seconds
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        self._begin()
+        self.algorithm.load_checkpoint(checkpoint_dir)
+
+    def _begin(self) -> None:
+        from ragirl_ray.experts.algorithm import RiskAlgorithm
+
+        if self.begun:
+            return
+        if not self.folder.exists(RECORD):  # a node that joined after the nodes were checked
+            raise WorkError(f"Node {ray.util.get_node_ip_address()} does not see the run folder.")
+        print(f"Training {self.plan.id}", flush=True)  # to the actor's log, in Ray's dashboard
+        self.plan.source.install()
+        config = {"expert": self.plan.expert.model_dump()}
+        if self.algorithm is None:
+            self.algorithm = RiskAlgorithm(config, storage=self._storage)
+        else:
+            self.algorithm.reset(config, storage=self._storage)
+        self.begun, self.save_at = True, time.monotonic() + self.save_seconds
