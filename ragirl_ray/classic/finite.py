@@ -7,11 +7,12 @@ from scipy import sparse
 
 from ragirl_ray.classic.planning import Planner, as_choices
 from ragirl_ray.classic.programs import minimise
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, WorkError
 from ragirl_ray.mdp import FiniteMDP
 
 JUST_UNDER = 0.99  # the default penalty, as a share of the one that zeroes the reward
 TIE = 1e-7  # a margin below this share of the largest value is rounding
+MOST_STATES, MOST_TRANSITIONS = 10_000, 4_000_000  # either takes HiGHS some minutes
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +57,18 @@ def recover(
         raise InputError(f"The bound on the reward must be a number above 0, not {bound}.")
     if penalty is not None and not penalty >= 0:
         raise InputError(f"The penalty must be at least 0, not {penalty}.")
+    if mdp.states > MOST_STATES or np.count_nonzero(mdp.probabilities) > MOST_TRANSITIONS:
+        raise InputError(
+            f"The finite-state program takes at most {MOST_STATES:,} states and "
+            f"{MOST_TRANSITIONS:,} non-zero transitions. Use features, and the large-state program."
+        )
     program = _Program(_planner(mdp, gamma), as_choices(mdp, policy))
     threshold = program.threshold()
     if threshold < TIE:
         raise InputError(
-            "The program is infeasible but for rewards under which the policy's actions tie with "
-            "others everywhere: no reward on states explains this policy. Check that its actions "
-            "are numbered as the transitions' are, and check gamma."
+            "The program is infeasible, but for rewards such as zero that leave a tie in every "
+            "state: no reward on states explains this policy. Check gamma, and that the policy "
+            "numbers its actions as the transitions do."
         )
     if penalty is None:
         penalty = JUST_UNDER * threshold
@@ -70,7 +76,10 @@ def recover(
         raise InputError(
             f"A penalty of {penalty:g} makes the reward zero. Choose one below {threshold:.6g}."
         )
-    return Recovered(bound * program.reward(penalty), penalty, threshold)
+    reward = bound * program.reward(penalty)
+    if not reward.any() or not check(mdp, policy, reward, gamma).optimal:
+        raise WorkError("Rounding spoilt the program's answer. Try a lower penalty or gamma.")
+    return Recovered(reward, penalty, threshold)
 
 
 def check(mdp: FiniteMDP, policy: np.ndarray, reward: np.ndarray, gamma: float) -> Optimality:

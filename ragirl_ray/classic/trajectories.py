@@ -19,8 +19,13 @@ class Rounds:
 
     @property
     def weights(self) -> np.ndarray:
-        """[feature]: of the weights tried, those under which the expert is nearest optimal."""
-        return self.tried[self.shortfalls.argmin()]
+        """[feature]: the mean over the half of the rounds where the expert is nearest optimal.
+
+        One round's answer is a corner that the sample's noise moves about. The weights that make
+        a policy optimal form a convex set, so a mean of good answers is a good answer.
+        """
+        better = self.shortfalls.argsort(kind="stable")[: (len(self.tried) + 1) // 2]
+        return self.tried[better].mean(0)
 
 
 def from_totals(

@@ -48,27 +48,26 @@ def run(seed: int, count: int = 5000, rounds: int = 30, trials: int = 50_000) ->
     true = planner.features[..., 0]
     expert = planner.best(true)[0]
 
-    def totals(policy: np.ndarray) -> np.ndarray:
+    def rival(policy: np.ndarray) -> np.ndarray:
         return _totals(simulate(policy, count, (seed, 0)))
 
     def optimal(weights: np.ndarray) -> np.ndarray:
         return planner.best(_reward(weights).reshape(-1, 1))[0]
 
     chance = np.random.default_rng((seed, 1)).integers(len(MOVES), size=CELLS**2)
-    weights = trajectories.from_totals(
-        totals(expert), totals(chance), lambda weights: totals(optimal(weights)), rounds
-    ).weights
+    shown = _totals(simulate(expert, count, (seed, 2)))
+    found = trajectories.from_totals(shown, rival(chance), lambda w: rival(optimal(w)), rounds)
+    weights = found.weights
     policy = optimal(weights)
-    ideal, gained = (
-        _returns(simulate(actions, trials, (seed, stream)))
-        for stream, actions in enumerate((expert, policy), 2)
-    )
+    # Both policies meet the same fresh draws, so the loss is known far better than either value.
+    ideal, gained = (_returns(simulate(each, trials, (seed, 3))) for each in (expert, policy))
     figures = {
         "correlation": correlation(true[:, 0], _reward(weights)),
         "share of states with another action": float(np.mean(policy != expert)),
         "value of the expert": float(ideal.mean()),
         "value of the recovered policy": float(gained.mean()),
-        "standard error of their difference": float(np.sqrt((ideal.var() + gained.var()) / trials)),
+        "standard error of a value": float(ideal.std() / np.sqrt(trials)),
+        "standard error of the loss": float((ideal - gained).std() / np.sqrt(trials)),
     }
     maps = true[:, 0].reshape(CELLS, CELLS), _reward(weights)
     return Outcome("Continuous grid", {"x": MIDDLES, "y": MIDDLES}, *maps, figures)

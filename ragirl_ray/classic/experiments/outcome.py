@@ -13,6 +13,11 @@ class Outcome:
     recovered: np.ndarray
     figures: dict[str, float]
 
+    def rows(self) -> list[list[float]]:
+        """One for each point: its coordinates, its true reward and its recovered one."""
+        columns = *np.meshgrid(*self.axes.values(), indexing="ij"), self.true, self.recovered
+        return np.stack(columns, -1).reshape(self.true.size, -1).tolist()
+
 
 def correlation(true: np.ndarray, recovered: np.ndarray) -> float:
     return float(np.corrcoef(true.ravel(), recovered.ravel())[0, 1])

@@ -1,0 +1,134 @@
+"""`ragirl classic`: Ng and Russell's finite-state program, and their experiments."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ragirl_ray.classic.experiments.outcome import Outcome
+    from ragirl_ray.store.folder import Folder
+
+app = typer.Typer(
+    help="Inverse reinforcement learning that ignores risk, after Ng and Russell.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+Out = Annotated[str, typer.Option(metavar="DIR", help="The folder to write to.")]
+
+
+@app.command()
+def lp(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MDP.npz", help="Holds transitions[action, state, next] and policy[state]."
+        ),
+    ],
+    gamma: Annotated[float, typer.Option(help="The discount, between 0 and 1.")],
+    out: Out,
+    penalty: Annotated[
+        float | None,
+        typer.Option(help="On the reward's L1 norm. Default: just under the one that zeroes it."),
+    ] = None,
+    bound: Annotated[float, typer.Option(help="The largest size of any state's reward.")] = 1.0,
+) -> None:
+    """Find a reward for each state that makes a policy optimal, and write reward.csv."""
+    from ragirl_ray.classic import finite
+    from ragirl_ray.readers.arrays_file import read_npz
+    from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.lock import locked
+    from ragirl_ray.store.output import file_digest, versions
+
+    arrays = read_npz(file, ("transitions", "policy"))
+    mdp, policy = finite.from_transitions(arrays["transitions"]), arrays["policy"]
+    found = finite.recover(mdp, policy, gamma, penalty, bound)
+    tied = finite.check(mdp, policy, found.reward, gamma).tied
+    record = {
+        "inputs": {file.name: file_digest(file)},
+        "gamma": gamma,
+        "bound": bound,
+        "penalty": found.penalty,
+        "threshold": found.threshold,
+        "tied_states": tied.tolist(),
+        "versions": versions(),
+    }
+    files = {
+        "reward.csv": _csv(("state", "reward"), enumerate(found.reward.tolist())),
+        "reward.json": json.dumps(record, indent=1).encode(),
+    }
+    print(f"Penalty {found.penalty:.4g}; the reward is zero from {found.threshold:.4g} on.")
+    if len(tied):
+        print(f"The policy is optimal, with a tie in {len(tied)} of {mdp.states} states.")
+    else:
+        print("The policy is the only optimal one.")
+    print("Other rewards explain it too: this one has the widest margins for its size.")
+    with locked(folder := Folder(out)):
+        _save(folder, files)
+
+
+@app.command()
+def reproduce(
+    out: Out,
+    seed: Annotated[int, typer.Option(min=0, help="For the sampled states and trajectories.")] = 0,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster's HOST:PORT. Default: a local Ray.")
+    ] = None,
+) -> None:
+    """Run the paper's four experiments, and draw each true reward beside the recovered one."""
+    from ragirl_ray.cli.tables import console, number, table
+    from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.lock import locked
+    from ragirl_ray.sweep import reproduce as tasks
+
+    chosen, finished = tasks.experiments(seed), {}
+    with locked(folder := Folder(out)), closing(tasks.reproduce(chosen, address)) as running:
+        try:
+            for name, outcome in running:
+                finished[name] = outcome
+                print(f"Finished {name} ({len(finished)} of {len(chosen)})", flush=True)
+        finally:  # what finished is kept, whatever became of the rest
+            if outcomes := {name: finished[name] for name in chosen if name in finished}:
+                _save(folder, _outcome_files(outcomes, seed))
+    rows = table("experiment", "quantity", "value", numbers=["value"])
+    for outcome in outcomes.values():
+        for row, (quantity, value) in enumerate(outcome.figures.items()):
+            rows.add_row("" if row else outcome.title, quantity, number(value))
+    console().print("", rows, sep="\n")
+
+
+def _outcome_files(outcomes: "dict[str, Outcome]", seed: int) -> dict[str, bytes]:
+    from ragirl_ray.report.rewards import rewards_figure
+    from ragirl_ray.report.style import styled, svg
+
+    rows = [(name, seed, *pair) for name, o in outcomes.items() for pair in o.figures.items()]
+    with styled():
+        files = {"rewards.svg": svg(rewards_figure(list(outcomes.values())))}
+    files["summary.csv"] = _csv(("experiment", "seed", "quantity", "value"), rows)
+    for name, outcome in outcomes.items():
+        files[f"{name}.csv"] = _csv((*outcome.axes, "true", "recovered"), outcome.rows())
+    return files
+
+
+def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return text.getvalue().encode()
+
+
+def _save(folder: "Folder", files: dict[str, bytes]) -> None:
+    """Different results under the same names move to `earlier/`, together."""
+    from ragirl_ray.store.output import shelve
+
+    present = [name for name in files if folder.exists(name)]
+    if any(folder.read(name) != files[name] for name in present):
+        print(f"Moved the earlier results to {folder.shown(shelve(folder, present))}")
+    for name, data in files.items():
+        folder.write(name, data)
+    print(f"Wrote {', '.join(files)} to {folder.shown()}")
