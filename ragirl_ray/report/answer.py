@@ -1,12 +1,25 @@
 """The estimates: against the truth for a sweep, and by group for a log."""
 
+from itertools import cycle
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.findings import bounds, compared, family, find, grouped, main_fit, settled
-from ragirl_ray.report.marks import Chart, Look, frame, intervals, joined, key_above, verdict_key
+from ragirl_ray.report.marks import (
+    VERDICTS,
+    Chart,
+    Look,
+    extent,
+    frame,
+    intervals,
+    joined,
+    key_above,
+    standing,
+    verdict_key,
+)
 from ragirl_ray.report.style import GREY, INK, panels
 from ragirl_ray.report.text import parameter_name, plain
 
@@ -16,6 +29,7 @@ TRUTH: Look = {"color": GREY, "lw": 0.8, "zorder": 1}
 EDGES = "Bars are 95% intervals, and an arrowhead stands for whatever lies off the scale."
 
 Marks = list[tuple[float, Estimate]]
+Methods = dict[str, Marks]
 
 
 def charts(results: list[Result]) -> list[Chart]:
@@ -42,70 +56,75 @@ def _cut(panels_wanted: dict) -> str:
     return f" The table has the {left} that are not drawn." if left > 0 else ""
 
 
-def _known(results: list[Result], aversion: bool) -> dict[tuple[str, str], Marks]:
-    """By family and parameter: the estimates that have a truth, at their expert's aversion."""
-    found: dict[tuple[str, str], Marks] = {}
+def _known(results: list[Result], aversion: bool) -> dict[tuple[str, str], Methods]:
+    """By family and parameter: the estimates that have a truth, at their expert's aversion.
+
+    Other methods join the main fit where they estimate on its scale.
+    """
+    found: dict[tuple[str, str], Methods] = {}
     for result in results:
-        own = [fit for fit in result.fits if fit.risk == result.risk]
-        rivals = [fit for fit in own if aversion and fit.method == "girl"]
-        for fit in [f for f in own if f is main_fit(result) or f in rivals]:
-            for e in fit.estimates:
-                if e.truth is None or (e.parameter == "aversion") != aversion:
+        if (main := main_fit(result)) is None:
+            continue
+        rivals = {fit.risk for fit in compared(result)} - {main.risk}
+        for own in main.estimates:
+            if own.truth is None or (own.parameter == "aversion") != aversion:
+                continue
+            for fit in sorted(result.fits, key=lambda fit: fit is not main):
+                e = find(fit, own.parameter)
+                if e is None or e.truth != own.truth or fit.risk in rivals:
                     continue
-                if aversion or not e.fixed:
-                    place = e.truth if aversion else result.aversion or 0.0
-                    found.setdefault((family(result), e.parameter), []).append((place, e))
+                if not e.fixed or (aversion and fit is main):
+                    methods = found.setdefault((family(result), e.parameter), {})
+                    place = own.truth if aversion else result.aversion or 0.0
+                    methods.setdefault(fit.method, []).append((place, e))
     return found
 
 
-def _truths(groups: dict[tuple[str, str], Marks]) -> Figure:
+def _truths(groups: dict[tuple[str, str], Methods]) -> Figure:
     headline = all(parameter == "aversion" for _, parameter in groups)
     shown = list(groups.items())[: None if headline else MOST_PANELS]
-    columns = 4 if len(shown) in (4, 7, 8) or len(shown) > 9 else 3
-    side = 1.85 if columns == 4 else 2.5
-    size = (side, side if headline else 1.3)
-    figure, axes = panels(len(shown), columns, size, gap=(0.75, 0.85), top=0.75)
-    for ax, ((name, parameter), marks) in zip(axes, shown, strict=True):
-        _truth_panel(ax, marks, diagonal=headline)
-        label = f"estimated {parameter}" if headline else parameter_name(parameter)
-        ax.set(title=plain(name, int(side * 16)), xlabel="true aversion", ylabel=plain(label, 24))
-    key = verdict_key(e for _, marks in shown for _, e in marks)
-    names = {"no interval": "girl (no interval)"} if headline else {}
-    key_above(
-        figure,
-        {names.get(k, k): look for k, look in key.items()} | {"truth": TRUTH},
-        3 + 3 * (len(shown) > 1),
+    columns = 2 if len(shown) in (1, 2, 4) else 3 if headline or len(shown) < 7 else 4
+    width = {2: 3.9, 3: 2.4, 4: 1.65}[columns]
+    size, gap = (width, 2.2 if headline else 1.3), (0.85 if headline else 0.95, 0.85)
+    figure, axes = panels(
+        len(shown), columns, size, gap, left=0.95, top=0.75 if len(shown) > 1 else 0.85
     )
+    everything = [(m, e) for _, methods in shown for m, marks in methods.items() for _, e in marks]
+    others = grouped((m for m, e in everything if standing(e) == "no interval"), str)
+    bare = {m: VERDICTS["no interval"] | {"marker": s} for m, s in zip(others, cycle("+x123"))}
+    for ax, ((name, parameter), methods) in zip(axes, shown, strict=True):
+        _truth_panel(ax, methods, bare, diagonal=headline)
+        label = f"estimated {parameter}" if headline else parameter_name(parameter)
+        ax.set(title=plain(name, int(width * 17)), xlabel="true aversion", ylabel=plain(label, 22))
+    key = verdict_key(e for _, e in everything if standing(e) != "no interval")
+    key_above(figure, key | bare | {"truth": TRUTH}, 8 if len(shown) > 1 else 3)
     return figure
 
 
-def _truth_panel(ax: Axes, marks: Marks, diagonal: bool) -> None:
+def _truth_panel(ax: Axes, methods: Methods, bare: dict[str, Look], diagonal: bool) -> None:
+    marks = [mark for group in methods.values() for mark in group]
     places, truths = [at for at, _ in marks], [e.truth for _, e in marks]
-    values = [x for _, e in marks for x in (e.estimate, e.low, e.high)]
-    frame(ax, "x", places, values if diagonal and len(set(places)) == 1 else ())
-    frame(
-        ax,
-        "y",
-        [*truths, *([] if diagonal else [e.estimate for _, e in marks if settled(e)])],
-        values,
-    )
+    estimates = [e for _, e in marks]
+    frame(ax, "x", places)
+    frame(ax, "y", truths + extent(filter(settled, estimates)), extent(estimates), typical=truths)
     ax.grid(True)
     if diagonal:
-        ends = ax.transData.inverted().transform(
-            ax.transAxes.transform([(x, 0) for x in np.linspace(0, 1, 40)])
-        )[:, 0]
-        ax.plot(ends, ends, **TRUTH)
+        across = ax.transAxes.transform([(x, 0) for x in np.linspace(0, 1, 40)])
+        line = ax.transData.inverted().transform(across)[:, 0]
+        ax.plot(line, line, **TRUTH)
     else:
-        line = sorted(set(zip(places, truths, strict=True)))
-        ax.plot(*joined([line]), marker="_", ms=12, **TRUTH)
-    intervals(ax, "y", _side_by_side(ax, marks))
+        ax.plot(
+            *joined([sorted(set(zip(places, truths, strict=True)))]), marker="_", ms=14, **TRUTH
+        )
+    for method, group in methods.items():
+        intervals(ax, "y", _side_by_side(ax, group), bare=bare.get(method, {}))
 
 
 def _side_by_side(ax: Axes, marks: Marks) -> Marks:
     """Marks that share a place, moved a few pixels apart."""
     moved: Marks = []
-    for (at, _), group in grouped(marks, lambda m: (m[0], m[1].verdict is None)).items():
-        shifts = np.linspace(-1, 1, len(group)) * min(2 * (len(group) - 1), 6)
+    for at, group in grouped(marks, lambda mark: mark[0]).items():
+        shifts = np.linspace(-1, 1, len(group)) * min(2.5 * (len(group) - 1), 7)
         pixels = ax.transData.transform((at, 0)) + np.outer(shifts, (1, 0))
         places = ax.transData.inverted().transform(pixels)[:, 0]
         moved += zip(places, (e for _, e in group), strict=True)
@@ -147,13 +166,16 @@ def _forest(results: list[Result], columns: dict[str, Marks]) -> Figure:
     across = min(len(shown), 4)
     size = (min(4.5, 7.6 / across), 0.25 + 0.2 * len(results) if named else 4.0)
     left = 0.4 + 0.085 * max(map(len, names), default=2)
-    figure, axes = panels(len(shown), across, size, gap=(0.4, 0.7), left=left, top=0.75, bottom=0.4)
+    figure, axes = panels(len(shown), across, size, gap=(0.4, 0.7), left=left, top=0.65, bottom=0.4)
     for index, (ax, (name, marks)) in enumerate(zip(axes, shown, strict=True)):
-        firm = [x for _, e in marks if settled(e) for x in (e.estimate, e.low, e.high)]
-        loose = [x for _, e in marks for x in (e.estimate, e.low, e.high)]
+        firm, loose = extent(e for _, e in marks if settled(e)), extent(e for _, e in marks)
         frame(ax, "x", [0, *(firm or loose)], loose)
         rows = len(results) if named else len(marks)
-        ax.set(title=plain(name, int(size[0] * 15)), ylim=(rows - 0.4, -0.6), yticks=[])
+        ax.set(
+            title=plain(name, int(size[0] * 15)),
+            ylim=(1.01 * rows - 0.4, -0.01 * rows - 0.6),
+            yticks=[],
+        )
         ax.grid(True)
         ax.axvline(0, color=INK, lw=0.7, zorder=1)
         if index % across == 0 and named:

@@ -41,6 +41,11 @@ def main_fit(result: Result) -> Fit | None:
     )
 
 
+def rivals(result: Result, fit: Fit) -> list[Fit]:
+    """The other measures that explain the behaviour at least as well as any."""
+    return [f for f in compared(result) if f is not fit and f.explains in ("best", "tie")]
+
+
 def find(fit: Fit | None, parameter: str = "aversion") -> Estimate | None:
     return next((e for e in fit.estimates if e.parameter == parameter), None) if fit else None
 
@@ -96,7 +101,12 @@ def accuracies(results: list[Result]) -> list[Accuracy]:
         if fit.risk == result.risk
     ]
     methods = grouped(sorted(pairs, key=lambda pair: pair[0] != "gmm"), lambda pair: pair[0])
-    return [_accuracy(method, [e for _, e in group]) for method, group in methods.items()]
+    misses = [
+        Estimate(parameter="aversion", estimate=None, truth=result.aversion)
+        for result in results
+        if not result.fits
+    ]
+    return [_accuracy(name, [e for _, e in group] + misses) for name, group in methods.items()]
 
 
 def _accuracy(method: str, estimates: list[Estimate]) -> Accuracy:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,10 +51,10 @@ def _grids(count: int, route: Route, top: float) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def _cells(ax: Axes, values: np.ndarray, **look: object) -> None:
+def _cells(ax: Axes, values: np.ndarray, **look: Any) -> None:
     rows, columns = values.shape
     edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
-    ax.pcolormesh(*edges, values, edgecolors=FAINT, linewidth=0.5, clip_on=False, **look)  # type: ignore[arg-type]
+    ax.pcolormesh(*edges, values, edgecolors=FAINT, linewidth=0.5, clip_on=False, **look)
 
 
 def _map(ax: Axes, route: Route) -> None:
@@ -74,7 +75,8 @@ def _world(route: Route) -> Figure:
     for ax, (name, grid) in zip(axes[1:], route.features.items(), strict=True):
         values = np.array(grid)
         _cells(ax, values, cmap="PuOr", norm=CenteredNorm(halfrange=2 * np.abs(values).max() or 1))
-        ax.set_title(f"{plain(name, 24)}\n{number(values.min())} to {number(values.max())}")
+        ends = dict.fromkeys(map(number, (values.min(), values.max())))
+        ax.set_title(f"{plain(name, 24)}\n{' to '.join(ends)}")
         for (row, column), value in np.ndenumerate(values):
             if values.size <= LABELLED_CELLS:
                 colour = INK if value else GREY

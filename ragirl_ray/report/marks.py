@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import matplotlib
 import numpy as np
@@ -16,7 +16,7 @@ from matplotlib.transforms import IdentityTransform, offset_copy
 
 from ragirl_ray.estimates import Estimate
 from ragirl_ray.report.findings import bounds, grouped
-from ragirl_ray.report.style import AMBER, BLUE, GREY, INK, MARKERS, RED
+from ragirl_ray.report.style import AMBER, BLUE, COLOURS, GREY, INK, MARKERS, RED
 from ragirl_ray.report.text import number, plain
 
 Look = dict[str, Any]  # keywords of a matplotlib line
@@ -45,20 +45,27 @@ def finite(values: Iterable[float | None]) -> np.ndarray:
 
 
 def frame(
-    ax: Axes, which: Which, shown: Iterable[float | None], wanted: Iterable[float | None] = ()
+    ax: Axes,
+    which: Which,
+    shown: Iterable[float | None],
+    wanted: Iterable[float | None] = (),
+    typical: Iterable[float | None] | None = None,
 ) -> None:
     """Fit an axis to all of `shown`, and to `wanted` as far as that leaves `shown` readable.
 
-    Over more than a decade the axis turns logarithmic, but stays linear through zero.
+    Where `typical`, by default `shown`, spans over a decade, the axis turns logarithmic but
+    stays linear through zero.
     """
     core, extra = finite(shown), finite(wanted)
-    core = core if len(core) else extra if len(extra) else np.array([-1.0, 1.0])
-    sizes = np.abs(core[core != 0])
+    if len(set(core)) < 2:  # nothing to keep readable
+        core, typical = finite([*core, *extra] or [-1, 1]), None
+    sizes = np.abs(core if typical is None else finite(typical))
+    sizes = sizes[sizes > 0]
     knee = max(np.quantile(sizes, 0.15, method="lower"), sizes.max() / 1e4) if len(sizes) else 1.0
     curved = len(sizes) > 0 and sizes.max() > 15 * knee
-    bend = AsinhTransform(knee) if curved else IdentityTransform()
+    bend: Any = AsinhTransform(knee) if curved else IdentityTransform()
     core, extra = (bend.transform_non_affine(values) for values in (core, extra))
-    reach = 0.5 * np.ptp(core) if curved else max(0.5 * np.ptp(core), np.abs(core).max()) or np.inf
+    reach = 0.4 * np.ptp(core)
     seen = np.concatenate(
         [core, extra[(extra > core.min() - reach) & (extra < core.max() + reach)]]
     )
@@ -71,7 +78,9 @@ def frame(
         axis.set_major_locator(FixedLocator(_round_ticks(low, high, knee)))
         axis.set_minor_locator(NullLocator())
     else:
-        axis.set_major_locator(MaxNLocator(5 if which == "y" else 4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(
+            MaxNLocator(5 if which == "y" else 4, steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
     axis.set_major_formatter(FuncFormatter(lambda x, _: _tick(x, high - low)))
     ax.set(**{f"{which}lim": (low, high)})
 
@@ -93,17 +102,26 @@ def _round_ticks(low: float, high: float, knee: float) -> list[float]:
     return sorted(ticks)
 
 
+def extent(estimates: Iterable[Estimate]) -> list[float | None]:
+    return [x for e in estimates for x in (e.estimate, e.low, e.high)]
+
+
 def standing(estimate: Estimate) -> str:
     """Its key in VERDICTS."""
     return "held fixed" if estimate.fixed else estimate.verdict or "no interval"
 
 
 def intervals(
-    ax: Axes, which: Which, marks: Sequence[tuple[float, Estimate]], small: bool = False
+    ax: Axes,
+    which: Which,
+    marks: Sequence[tuple[float, Estimate]],
+    small: bool = False,
+    bare: Look = VERDICTS["no interval"],
 ) -> None:
     """Estimates along the framed axis `which`, each at its place on the other.
 
-    An arrowhead at the edge stands for whatever lies beyond it.
+    An arrowhead at the edge stands for whatever lies beyond it. `bare` is the look of
+    estimates that have no interval.
     """
     low, high = ax.get_xlim() if which == "x" else ax.get_ylim()
 
@@ -115,7 +133,7 @@ def intervals(
             ax.plot(*xy, clip_on=False, **look | shrunk)
 
     for kind, group in grouped(marks, lambda mark: standing(mark[1])).items():
-        look = VERDICTS[kind] | {"zorder": 2 if kind == "no interval" else 3}
+        look = bare if kind == "no interval" else VERDICTS[kind] | {"zorder": 3}
         values = [(at, e.estimate) for at, e in group if e.estimate is not None]
         ends = [(at, end) for at, e in group if look["ls"] for end in (*bounds(e), math.nan)]
         draw([(at, np.clip(end, low, high)) for at, end in ends], look | {"marker": ""})
@@ -133,6 +151,11 @@ def verdict_key(estimates: Iterable[Estimate]) -> dict[str, Look]:
     return {kind: look for kind, look in VERDICTS.items() if kind in present}
 
 
+def distinct(index: int) -> Look:
+    """The look of one of several unordered series."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
 def ramp(count: int) -> list[Look]:
     """Looks for ordered series: dark to light, and a marker each."""
     colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, count))
@@ -145,14 +168,14 @@ def key_above(figure: Figure, looks: dict[str, Look], columns: int = 6) -> None:
         figure.legend(*_entries(looks), loc="upper left", ncols=columns, columnspacing=1.4)
 
 
-def key_beside(ax: Axes, looks: dict[str, Look], title: str | None = None) -> None:
+def key_beside(ax: Axes, looks: dict[str, Look], title: str | None, limit: int = 24) -> None:
     """A legend to the right of a panel. Of a long series it lists eight, evenly spaced."""
     names = list(looks)
     picked = [
         names[i] for i in np.linspace(0, len(names) - 1, min(len(names), 8)).round().astype(int)
     ]
     ax.legend(
-        *_entries({name: looks[name] for name in picked}),
+        *_entries({name: looks[name] for name in picked}, limit),
         title=title,
         title_fontsize=8,
         loc="upper left",
@@ -161,12 +184,12 @@ def key_beside(ax: Axes, looks: dict[str, Look], title: str | None = None) -> No
         handlelength=1.4,
         borderpad=0,
         bbox_to_anchor=(1, 1),
-        bbox_transform=offset_copy(ax.transAxes, ax.figure, x=0.05),
+        bbox_transform=offset_copy(ax.transAxes, cast(Figure, ax.figure), x=0.05),
     )
 
 
-def _entries(looks: dict[str, Look]) -> tuple[list[Line2D], list[str]]:
-    return [Line2D([], [], **look) for look in looks.values()], [plain(n) for n in looks]
+def _entries(looks: dict[str, Look], limit: int = 24) -> tuple[list[Line2D], list[str]]:
+    return [Line2D([], [], **look) for look in looks.values()], [plain(n, limit) for n in looks]
 
 
 def joined(lines: Iterable[Any]) -> np.ndarray:

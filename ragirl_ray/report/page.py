@@ -1,7 +1,6 @@
 """Puts the words, tables and figures together as files."""
 
 import json
-import re
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -36,7 +35,7 @@ def files(results: list[Result], title: str, settings: dict[str, Any]) -> dict[s
             lead=overview(results),
             results=results,
             sweep=any(result.env for result in results),
-            answers=[(result, *tables.answer(result)) for result in results],
+            answers=list(map(tables.answer, results)),
             charts=sections,
             images={name: b64encode(image).decode() for name, image in drawn.items()},
             settings=list(_flat(settings)),
@@ -74,7 +73,7 @@ def _environment() -> Environment:
         "number": number,
         "percent": percent,
         "rows": tables.rows,
-        "typeset": lambda numbers: re.sub("inf", "∞", numbers).replace("-", "−"),
+        "typeset": lambda numbers: numbers.replace("inf", "∞").replace("-", "−"),
     }
     return environment
 

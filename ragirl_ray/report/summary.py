@@ -5,12 +5,14 @@ from collections import Counter
 
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.findings import (
+    Accuracy,
     accuracies,
     attitude,
     bounds,
     compared,
     find,
     main_fit,
+    rivals,
     settled,
 )
 from ragirl_ray.report.text import (
@@ -48,16 +50,7 @@ def describe(result: Result) -> str:
 def overview(results: list[Result]) -> str:
     """The answer of a whole run, in a sentence or two."""
     if scores := accuracies(results):
-        first, *others = scores
-        said = [f"Aversion was estimated for {counted(first.count, 'expert')} by {first.method}"]
-        if first.error is not None:
-            said.append(f", with a median error of {percent(first.error)}")
-        rivals = [f"{o.method}: {percent(o.error)}" for o in others if o.error is not None]
-        said.append(f" ({', '.join(rivals)})." if rivals else ".")
-        if first.covered is not None:
-            said.append(f" Intervals that hold the truth: {first.covered} of {first.count}.")
-            said.append(f" Verdicts that are ok: {first.ok} of {first.count}.")
-        return "".join(said)
+        return _scored(*scores)
     if len(results) == 1:
         return describe(results[0]).partition("\n")[0]
     if not results:
@@ -65,6 +58,19 @@ def overview(results: list[Result]) -> str:
     counts = Counter(map(_standing, results)).most_common()
     noun = "expert" if results[0].env else "group"
     return f"Of {counted(len(results), noun)}: {listing([f'{n} {what}' for what, n in counts])}."
+
+
+def _scored(first: Accuracy, *others: Accuracy) -> str:
+    experts = counted(first.count, "expert")
+    said = f"The aversion of {experts} was estimated by {first.method}"
+    if first.error is not None:
+        theirs = [f"{o.method}: {percent(o.error)}" for o in others if o.error is not None]
+        said += f", and the median error is {percent(first.error)}"
+        said += f" ({', '.join(theirs)})" if theirs else ""
+    if first.covered is not None:
+        said += f". The 95% interval holds the truth for {first.covered} of them"
+        said += f", and the verdict is ok for {first.ok}"
+    return f"{said}."
 
 
 def _standing(result: Result) -> str:
@@ -81,13 +87,9 @@ def _misfit(fit: Fit) -> bool:
     return fit.explains == "misfit" or any(e.verdict == "misfit" for e in fit.estimates)
 
 
-def _ties(result: Result, fit: Fit) -> list[Fit]:
-    return [f for f in compared(result) if f is not fit and f.explains in ("best", "tie")]
-
-
 def _disputed(result: Result, fit: Fit) -> bool:
     """Whether a measure that fits as well finds the opposite attitude."""
-    found = {attitude(find(f)) for f in [fit, *_ties(result, fit)]}
+    found = {attitude(find(f)) for f in [fit, *rivals(result, fit)]}
     return attitude(find(fit)) is not None and {"risk averse", "risk seeking"} <= found
 
 
@@ -101,12 +103,12 @@ def _stated(estimate: Estimate) -> str:
     if estimate.verdict is None:
         return f"{value or 'missing'} by a method that gives no interval or verdict"
     limit = {
-        (True, True): f"only place it between {low} and {high}",
-        (True, False): f"only show that it is at least {low}",
-        (False, True): f"only show that it is at most {high}",
-        (False, False): "do not bound it",
+        (True, True): f"95% bounds: {low} to {high}",
+        (True, False): f"95% bound: at least {low}",
+        (False, True): f"95% bound: at most {high}",
+        (False, False): "the data do not bound it",
     }[math.isfinite(bounds(estimate)[0]), math.isfinite(bounds(estimate)[1])]
-    return f"{estimate.verdict} (the data {limit})"
+    return f"{estimate.verdict} ({limit})"
 
 
 def _aversion(result: Result, fit: Fit) -> str:
@@ -178,7 +180,7 @@ def _measures(result: Result, fit: Fit) -> str:
     fits = compared(result)
     if len(fits) < 2:
         return ""
-    ties = _ties(result, fit)
+    ties = rivals(result, fit)
     good = [f.risk for f in fits if f.explains in ("best", "tie")]
     said = []
     if len(good) > 1:

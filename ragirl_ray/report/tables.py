@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import find, main_fit, relative_error, settled
+from ragirl_ray.report.findings import find, main_fit, relative_error, rivals, settled
 from ragirl_ray.report.text import figures, number, parameter_name, percent, plain
 
 _TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
@@ -45,7 +45,7 @@ def row(fit: Fit, estimate: Estimate) -> Row:
         estimate=f"({value})" if withheld else value,
         interval=f"[{low}, {high}]" if low and high and not estimate.fixed else "",
         verdict="fixed" if estimate.fixed else estimate.verdict or "",
-        error="" if error is None else percent(error),
+        error="" if error is None or not value else percent(error),
     )
 
 
@@ -53,13 +53,23 @@ def rows(result: Result) -> list[Row]:
     return [row(fit, estimate) for fit in result.fits for estimate in fit.estimates]
 
 
-def answer(result: Result) -> tuple[Row | None, Row | None]:
-    """The aversion of the main fit, and `girl`'s for the same measure."""
+@dataclass(frozen=True)
+class Answer:
+    """One result in one line."""
+
+    result: Result
+    aversion: Row | None = None  # of the main fit
+    girl: Row | None = None  # the same measure's, by that method
+    caveat: str = ""
+
+
+def answer(result: Result) -> Answer:
     if (fit := main_fit(result)) is None:
-        return None, None
-    rivals = (f for f in result.fits if f is not fit and (f.method, f.risk) == ("girl", fit.risk))
-    first, second = (row(f, e) if f and (e := find(f)) else None for f in (fit, next(rivals, None)))
-    return first, second
+        return Answer(result)
+    girls = (f for f in result.fits if f is not fit and (f.method, f.risk) == ("girl", fit.risk))
+    first, second = (row(f, e) if f and (e := find(f)) else None for f in (fit, next(girls, None)))
+    tied = "tied" if rivals(result, fit) else ""
+    return Answer(result, first, second, "not the best" if fit.explains == "worse" else tied)
 
 
 def latex(results: list[Result]) -> str:
@@ -67,14 +77,14 @@ def latex(results: list[Result]) -> str:
     truth = any(r.truth for result in results for r in rows(result))
     heads = ["Measure", "Method", "Parameter", *["Truth"] * truth, "Estimate", r"95\% interval"]
     lines = [
-        r"% Needs \usepackage{booktabs,longtable}. Names outside Latin scripts need LuaLaTeX or",
+        r"% Needs \usepackage{longtable}. Names outside Latin scripts need LuaLaTeX or",
         r"% XeLaTeX. An estimate in brackets has a verdict other than ok, and is no finding.",
-        r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.2}",
         rf"\begin{{longtable}}{{lll{'r' * truth}rcl}}",
-        r"\toprule",
+        r"\hline",
         _line([*heads, "Verdict"]),
         r"\endhead",
-        r"\bottomrule",
+        r"\hline",
         r"\endfoot",
     ]
     for result in results:
@@ -82,7 +92,7 @@ def latex(results: list[Result]) -> str:
         remark = f" (not fitted: {result.error})" if result.error else remark
         heading = rf"\textbf{{{_escaped(result.expert)}}}{_escaped(remark)}"
         span = rf"\multicolumn{{{len(heads) + 1}}}{{p{{0.9\linewidth}}}}{{\raggedright {heading}}}"
-        lines += [r"\midrule", rf"{span} \\*"]
+        lines += [r"\hline", rf"{span} \\*"]
         for r in rows(result):
             numbers = map(_maths, [*[r.truth] * truth, r.estimate, r.interval])
             names = map(_escaped, (r.risk, r.method, r.parameter))

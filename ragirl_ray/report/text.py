@@ -3,8 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Sequence
-
-import numpy as np
+from decimal import Decimal
 
 from ragirl_ray.estimates import Estimate
 
@@ -24,21 +23,20 @@ def _unprintable(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cs") or character in "\ufffe\uffff"
 
 
-def number(value: float, digits: int = 3) -> str:
-    """To `digits` significant figures, with an exponent only for the very small or large."""
-    if value == 0:
-        return "0"
-    if 1e-4 <= abs(value) < 1e6:
-        return np.format_float_positional(value, digits, fractional=False, trim="-")
-    return (
-        np.format_float_scientific(value, digits - 1, trim="-", exp_digits=1)
-        .replace(".e", "e")
-        .replace("e+", "e")
-    )
+def number(value: float, digits: int = 3, zeros: bool = False) -> str:
+    """To `digits` significant figures, with an exponent only for the very small or large.
+
+    `zeros` keeps trailing zeros, which show how precise an estimate is.
+    """
+    if value == 0 or not math.isfinite(value):
+        return str(value) if value else "0"
+    rounded = Decimal(f"{value:.{digits - 1}e}")
+    rounded = rounded if zeros else rounded.normalize()
+    return format(rounded, "f" if -4 <= rounded.adjusted() < 6 else "e").replace("e+", "e")
 
 
 def percent(share: float) -> str:
-    return f"{number(100 * share, 2 if share < 0.1 else 3)}%" if math.isfinite(share) else "a miss"
+    return f"{100 * share:,.{1 if share < 1 else 0}f}%" if math.isfinite(share) else "unbounded"
 
 
 def digits_between(low: float | None, high: float | None) -> int:
@@ -50,9 +48,9 @@ def digits_between(low: float | None, high: float | None) -> int:
 
 def figures(estimate: Estimate) -> tuple[str, str, str]:
     """The estimate and its bounds, rounded so that a narrow interval keeps its width."""
-    digits = digits_between(estimate.low, estimate.high)
+    digits = 6 if estimate.fixed else digits_between(estimate.low, estimate.high)
     value, low, high = (
-        "" if x is None else number(x, digits)
+        "" if x is None else number(x, digits, zeros=not estimate.fixed)
         for x in (estimate.estimate, estimate.low, estimate.high)
     )
     return value, low, high

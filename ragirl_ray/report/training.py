@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from ragirl_ray.estimates import Result
 from ragirl_ray.report.findings import family, grouped
-from ragirl_ray.report.marks import Chart, Look, frame, joined, key_beside, ramp
-from ragirl_ray.report.style import COLOURS, MARKERS, panels
+from ragirl_ray.report.marks import Chart, Look, distinct, frame, joined, key_beside, ramp
+from ragirl_ray.report.style import panels
 from ragirl_ray.report.text import number, plain
 
 CURVES = {"mean": "mean return", "variance": "variance of return", "gradient_norm": "gradient norm"}
@@ -69,13 +69,13 @@ def _frontiers(results: list[Result]) -> Chart:
     figure, axes = panels(2 * len(envs), 2, (3.3, 1.9), gap=(0.9, 0.85), left=0.9, right=1.9)
     for row, (env, experts) in enumerate(envs.items()):
         measures = grouped(experts, lambda result: result.risk)
-        looks = {plain(risk, 24): _look(risks.index(risk)) for risk in measures}
+        looks = {str(risk): distinct(risks.index(risk)) for risk in measures}
         for ax, (field, label) in zip(axes[2 * row :], FRONTIERS.items(), strict=False):
             frame(ax, "x", (getattr(result.training[-1], field) for result in experts))
             frame(ax, "y", (result.training[-1].mean for result in experts))
             taken: list[np.ndarray] = []
             for risk, group in measures.items():
-                _frontier(ax, field, group, _look(risks.index(risk)), taken)
+                _frontier(ax, field, group, distinct(risks.index(risk)), taken)
             ax.set(title=f"{plain(env, 28)}: mean-{field}", xlabel=label, ylabel="mean return")
             ax.grid(True)
         key_beside(axes[2 * row + 1], looks, "trained on")
@@ -84,10 +84,6 @@ def _frontiers(results: list[Result]) -> Chart:
         "is room. More aversion should move it left, to less risk, at a cost in mean return."
     )
     return Chart("frontiers", "Frontiers", caption, figure)
-
-
-def _look(index: int) -> Look:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def _frontier(
@@ -107,4 +103,6 @@ def _frontier(
             (abs(pixel - other) > (30, 13)).any() for other in taken
         ):
             taken.append(pixel)
-            ax.annotate(level, centre, (4, -8), textcoords="offset points", fontsize=7.5)
+            ax.annotate(
+                level, centre, (5, -6), textcoords="offset points", size=7.5, color=look["color"]
+            )

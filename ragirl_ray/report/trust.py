@@ -8,9 +8,27 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.report.findings import compared, family, find, grouped, main_fit, relative_error
-from ragirl_ray.report.marks import Chart, Look, frame, joined, key_above, key_beside, ramp
-from ragirl_ray.report.style import AMBER, BLUE, COLOURS, GREY, INK, MARKERS, RED, panels
+from ragirl_ray.report.findings import (
+    compared,
+    family,
+    find,
+    grouped,
+    main_fit,
+    relative_error,
+    settled,
+)
+from ragirl_ray.report.marks import (
+    Chart,
+    Look,
+    distinct,
+    extent,
+    frame,
+    joined,
+    key_above,
+    key_beside,
+    ramp,
+)
+from ragirl_ray.report.style import AMBER, BLUE, GREY, INK, RED, panels
 from ragirl_ray.report.text import number, plain
 from ragirl_ray.report.training import by_aversion
 
@@ -19,7 +37,7 @@ STANDINGS: dict[str | None, Look] = {
     "tie": {"color": BLUE, "marker": "s", "mfc": "white"},
     "worse": {"color": AMBER, "marker": "v"},
     "misfit": {"color": RED, "marker": "X", "mew": 0, "ms": 6.5},
-    None: {"color": GREY, "marker": "+"},
+    None: {"color": GREY, "marker": "d"},
 }
 CEILING = 4  # of the criterion's panels, in cutoffs
 NAMED_GROUPS = 8
@@ -28,6 +46,13 @@ NAMED_GROUPS = 8
 def charts(results: list[Result]) -> Iterator[Chart]:
     for chart in (_criterion, _measures, _gradient, _calibration):
         yield from chart(results)
+
+
+def _fitted(result: Result, fit: Fit) -> str:
+    """Names the fits that are drawn together."""
+    if not result.env:
+        return fit.risk
+    return family(result) if fit.risk == result.risk else f"{family(result)} as {fit.risk}"
 
 
 def _criterion(results: list[Result]) -> Iterator[Chart]:
@@ -47,7 +72,7 @@ def _criterion(results: list[Result]) -> Iterator[Chart]:
         _profile_panel(ax, series, looks)
         ax.set(title=plain(name, 44), xlabel="aversion", ylabel="criterion / cutoff")
         if keyed:
-            key_beside(ax, looks, "truth" if sweep else None)
+            key_beside(ax, looks, "truth" if sweep else None, 16)
     caption = (
         "How much worse each aversion fits than the best one, with the other parameters refitted. "
         "The interval is where a curve lies under the dashed line. A narrow trough pins aversion "
@@ -60,13 +85,12 @@ def _profiles(results: list[Result]) -> dict[str, dict[str, list[Fit]]]:
     """By panel and series: a sweep's families and aversions, or a log's measures and groups."""
     found: dict[str, dict[str, list[Fit]]] = {}
     for name, members in grouped(results, family).items():
-        series = by_aversion(members) if name else grouped(members, lambda r: plain(r.expert, 18))
+        series = by_aversion(members) if name else grouped(members, lambda r: r.expert)
         for label, group in series.items():
             for result in group:
                 for fit in compared(result):
                     if fit.curve and fit.cutoff and (not name or fit is main_fit(result)):
-                        own = name if fit.risk == result.risk else f"{name} as {fit.risk}"
-                        panel = found.setdefault(own if name else fit.risk, {})
+                        panel = found.setdefault(_fitted(result, fit), {})
                         panel.setdefault(label, []).append(fit)
     return found
 
@@ -83,12 +107,13 @@ def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look
     }
     aversions, heights = joined(curve for group in curves.values() for curve in group)
     centres = [x for label in series for x in truths[label] or [t[0] for t in troughs[label]]]
-    frame(ax, "x", centres, aversions[heights <= 2 * CEILING])
+    firm = [e for fits in series.values() for fit in fits if (e := find(fit)) and settled(e)]
+    frame(ax, "x", centres + extent(firm), aversions[heights <= 2 * CEILING])
     ax.set(ylim=(-0.45, CEILING), yticks=range(CEILING + 1))
     ax.axhline(1, color=INK, ls="--", lw=0.7)
     for label, look in looks.items():
         x, y = joined(curves[label])
-        ax.plot(x, np.minimum(y, 1e3), **look | {"marker": "", "lw": 1})
+        ax.plot(x, np.minimum(y, 1e3), lw=1, color=look["color"], alpha=look.get("alpha"))
         if truths[label]:
             ax.plot(truths[label], [-0.24] * len(truths[label]), ls="", ms=4, **look)
         elif "marker" in look:
@@ -96,15 +121,16 @@ def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look
 
 
 def _measures(results: list[Result]) -> Iterator[Chart]:
-    tested = [(family(r), fit) for r in results for fit in compared(r) if fit.criterion is not None]
-    rows = grouped(tested, lambda pair: (pair[0], pair[1].risk))
+    rows: dict[str, list[Fit]] = {}
+    for result in results:
+        fits = [fit for fit in compared(result) if fit.criterion is not None]
+        for fit in fits:
+            alone = len(fits) == 1 and fit.explains == "best"  # of one, which says nothing
+            shown = fit.model_copy(update={"explains": None}) if alone else fit
+            rows.setdefault(_fitted(result, fit), []).append(shown)
     if not rows:
         return
-    rows = {key: rows[key] for same in grouped(rows, lambda key: key[0]).values() for key in same}
-    names = [
-        f"{plain(name, 32)} as {plain(risk, 24)}" if name else plain(risk, 24)
-        for name, risk in rows
-    ]
+    names = [plain(name, 52) for name in rows]
     size, left = (2.3, 0.2 + 0.27 * len(rows)), 0.3 + 0.068 * max(map(len, names))
     figure, axes = panels(2, 2, size, gap=(0.4, 0), left=left, right=2.3, top=0.45)
     values = {
@@ -113,9 +139,9 @@ def _measures(results: list[Result]) -> Iterator[Chart]:
     }
     for ax, (label, value) in zip(axes, values.items(), strict=True):
         points = [
-            (fit.explains, value(fit), row + (i - (len(pairs) - 1) / 2) * 0.55 / len(pairs))
-            for row, pairs in enumerate(rows.values())
-            for i, (_, fit) in enumerate(pairs)
+            (fit.explains, value(fit), row + (i - (len(fits) - 1) / 2) * 0.55 / len(fits))
+            for row, fits in enumerate(rows.values())
+            for i, fit in enumerate(fits)
         ]
         frame(ax, "x", [0, 1, *(x for _, x, _ in points)])
         ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
@@ -123,14 +149,16 @@ def _measures(results: list[Result]) -> Iterator[Chart]:
         ax.grid(True)
         for kind, group in grouped(points, lambda point: point[0]).items():
             ax.plot(*np.array([p[1:] for p in group], float).T, ls="", **STANDINGS[kind])
-    for row, pairs in enumerate(rows.values()):
-        counts = Counter(fit.explains for _, fit in pairs)
+    for row, fits in enumerate(rows.values()):
+        counts: Counter[str | None] = Counter(fit.explains for fit in fits)
         tally = ", ".join(f"{counts[kind]} {kind}" for kind in STANDINGS if kind and counts[kind])
         axes[1].text(
             1.04, row, tally, va="center", size=7.5, transform=axes[1].get_yaxis_transform()
         )
-    present = {fit.explains for _, fit in tested}
-    key_above(figure, {k: look | {"ls": ""} for k, look in STANDINGS.items() if k and k in present})
+    present = {fit.explains for fits in rows.values() for fit in fits}
+    key_above(
+        figure, {str(k): look | {"ls": ""} for k, look in STANDINGS.items() if k and k in present}
+    )
     caption = (
         "A mark for each fit; further left is better. Noise alone gives a criterion of about 1 per "
         "degree of freedom, and a fit with no freedom cannot be tested. Measures that tie explain "
@@ -152,16 +180,17 @@ def _gradient(results: list[Result]) -> Iterator[Chart]:
     frame(ax, "y", [0, *(y for _, (_, y) in points)])
     looks: dict[str, Look] = {}
     for index, (name, members) in enumerate(grouped(points, lambda p: family(p[0])).items()):
-        look = {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
-        looks[plain(name, 38)] = look = look | {"ls": ""}
+        looks[name] = {**distinct(index), "ls": ""}
         for short, group in grouped(members, lambda p: p[0].converged is False).items():
-            ax.plot(*np.array([xy for _, xy in group]).T, mfc="none" if short else None, **look)
+            ax.plot(
+                *np.array([xy for _, xy in group]).T, mfc="none" if short else None, **looks[name]
+            )
     label = "last gradient over its noise" if noise else "last gradient norm"
     ax.set(xlabel=label, ylabel="error in aversion, %")
     ax.grid(True)
-    key_beside(ax, looks)
+    key_beside(ax, looks, None, 38)
     caption = (
-        "Errors that grow to the right come from unfinished training, not from the inversion. "
+        "Errors that grow to the right point to unfinished training. "
         "Hollow marks did not converge. Experts with no estimate or a true aversion of zero have "
         "no relative error, and are left out."
     )
@@ -177,7 +206,8 @@ def _calibration(results: list[Result]) -> Iterator[Chart]:
     figure, axes = panels(len(fitted), 4, (1.85, 1.85), gap=(0.75, 1.0), top=0.55)
     for ax, (name, predictions) in zip(axes, fitted.items(), strict=True):
         bins = np.concatenate([p.calibration for p in predictions])
-        alpha = max(len(predictions) ** -0.5, 0.15)
+        bins = _pooled(bins) if len(results) > NAMED_GROUPS else bins
+        alpha = 1 if len(results) > NAMED_GROUPS else len(predictions) ** -0.4
         areas = 3 + 50 * alpha * bins[:, 2] / max(bins[:, 2].max(), 1)
         ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
         ax.scatter(bins[:, 0], bins[:, 1], areas, BLUE, alpha=alpha, linewidths=0, zorder=3)
@@ -197,5 +227,12 @@ def _calibration(results: list[Result]) -> Iterator[Chart]:
         "How often held-out actions happened, against the probability that each policy family "
         "gave them. Points on the line are well calibrated, and larger ones hold more decisions. "
         "The log-likelihood is per held-out decision, at the median group; higher is better."
-    )
+    ) + (" The groups are pooled." if len(results) > NAMED_GROUPS else "")
     yield Chart("calibration", "The fitted policy's calibration", caption, figure)
+
+
+def _pooled(bins: np.ndarray) -> np.ndarray:
+    """Many groups' (predicted, observed, count), merged by twentieths of the prediction."""
+    bins = bins[bins[:, 2] > 0]
+    merged = map(np.array, grouped(bins, lambda row: int(20 * row[0])).values())
+    return np.array([(*np.average(m[:, :2], 0, m[:, 2]), m[:, 2].sum()) for m in merged])

@@ -14,6 +14,7 @@ THESIS = {
     ("trading", "mean-volatility"): [10, 20, 27, 30, 50, 130],
     ("gridworld", "entropic"): [0.3, 0.5, 0.7, 1, 2],
 }
+AWKWARD = r"[*] 50% R&D #1 $a_b^c$ ~\end{x} <|> --`"
 MAP = [".....", ".....", ".....", "SXXXG"]
 
 

@@ -1,0 +1,151 @@
+import subprocess
+import sys
+
+import pytest
+
+from ragirl_ray.estimates import Prediction
+from ragirl_ray.report.summary import describe, overview
+from ragirl_ray.report.text import figures, number
+from tests.report.made_up import INF, estimate, fit, group, held
+
+WORTH = {"mean_return": 10.0, "certainty_equivalent": 7.5}
+CLAIMS = ("risk averse", "risk seeking", "risk neutral")
+
+
+def claims(text):
+    return [claim for claim in CLAIMS if claim in text.lower()]
+
+
+@pytest.mark.parametrize(
+    ("aversion", "claim"),
+    [
+        (estimate(0.5, 0.4, 0.6), "risk averse"),
+        (estimate(-0.5, -0.6, -0.4), "risk seeking"),
+        (estimate(0.05, -0.01, 0.11), "risk neutral"),
+        (estimate(0.05, 0, 0.11), "risk neutral"),
+    ],
+)
+def test_the_attitude_follows_the_interval(aversion, claim):
+    assert claims(describe(group(fit(aversion)))) == [claim]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "said"),
+    [
+        (0.2, INF, "at least 0.200"),
+        (-INF, 0.9, "at most 0.900"),
+        (0.2, 0.9, "0.200 to 0.900"),
+        (-INF, INF, "do not bound it"),
+        (None, None, "do not bound it"),
+    ],
+)
+def test_an_unidentified_aversion_gets_bounds_and_no_claim(low, high, said):
+    text = describe(group(fit(estimate(0.777, low, high, "not identified"), **WORTH)))
+    assert said in text
+    assert not claims(text)
+    assert "0.777" not in text and "7.5" not in text
+
+
+def test_a_misfit_gets_no_numbers_but_keeps_its_notes():
+    wrong = fit(estimate(-0.777, -0.8, -0.7, "misfit"), notes=["Outcomes look scripted."], **WORTH)
+    text = describe(group(wrong))
+    assert not any(character.isdigit() for character in text)
+    assert not claims(text)
+    assert "No parameters" in text and "Outcomes look scripted." in text
+
+
+@pytest.mark.parametrize("aversion", [held("aversion", 0.5), estimate(0.5, verdict=None)])
+def test_a_held_or_unjudged_aversion_is_no_finding(aversion):
+    assert not claims(describe(group(fit(aversion))))
+
+
+def test_the_reward_and_its_certainty_equivalent_are_in_the_held_features_units():
+    fee = estimate(-0.25, -0.3, -0.2, parameter="weight:fee")
+    text = describe(group(fit(estimate(0.5, 0.4, 0.6), held("weight:euros", 1), fee, **WORTH)))
+    assert "Reward = 1 * euros - 0.250 * fee." in text
+    assert "In units of euros, an episode's mean return is 10 " in text
+    assert "is 7.5: 2.5 less." in text
+
+
+def test_an_unidentified_weight_is_left_out_of_the_reward_and_its_equivalent():
+    fee = estimate(-0.777, -INF, 0, "not identified", "weight:fee")
+    text = describe(group(fit(estimate(0.5, 0.4, 0.6), held("weight:euros", 1), fee, **WORTH)))
+    assert "1 * euros + ? * fee" in text
+    assert "0.777" not in text and "7.5" not in text
+
+
+def test_entropic_aversion_prices_variance_at_half_its_value():
+    assert "a loss of 0.25 " in describe(group(fit(estimate(0.5, 0.4, 0.6), risk="entropic")))
+
+
+def test_the_best_measure_speaks_and_ties_are_admitted():
+    text = describe(
+        group(
+            fit(estimate(-9, verdict=None), method="girl"),
+            fit(estimate(-3, -4, -2), risk="mean-volatility", explains="worse"),
+            fit(estimate(1, 0.8, 1.2), risk="entropic", explains="tie"),
+            fit(estimate(0.5, 0.4, 0.6), explains="best"),
+        )
+    )
+    assert text.startswith("Risk averse: the mean-variance aversion is 0.500")
+    assert "between entropic and mean-variance: they tie" in text
+    assert "Fitting worse: mean-volatility." in text
+
+
+def test_tied_measures_that_disagree_support_no_claim():
+    result = group(
+        fit(estimate(0.5, 0.4, 0.6), explains="best"),
+        fit(estimate(-1, -2, -0.5), risk="entropic", explains="tie"),
+    )
+    assert "disagree" in describe(result)
+    assert not claims(describe(result)) and not claims(overview([result, result]))
+
+
+def test_the_policy_that_was_used_is_the_one_described():
+    predictions = [
+        Prediction(family="table", log_likelihood=-0.9, accuracy=0.5),
+        Prediction(family="linear", log_likelihood=-0.41, accuracy=0.8, used=True),
+    ]
+    text = describe(group(fit(estimate(1, 0, 2)), policy="linear", predictions=predictions))
+    assert "is linear" in text and "80.0%" in text and "-0.41" in text
+    assert "50.0%" not in text
+
+
+def test_a_failed_group_says_why_without_driving_the_terminal():
+    assert describe(group(error="No\x1b[2J data.")) == "Not fitted: No [2J data."
+
+
+def test_a_sweeps_score_counts_missing_estimates_and_failed_experts_as_misses():
+    def expert(truth, *fits):
+        return group(*fits, env="trading", risk="mean-variance", aversion=truth)
+
+    text = overview(
+        [
+            expert(0, fit(estimate(0.001, -0.01, 0.01, truth=0))),  # has no relative error
+            expert(1, fit(estimate(1.01, 0.9, 1.1, truth=1))),
+            expert(2, fit(estimate(2.2, 2.1, 2.3, truth=2))),
+            expert(4, fit(estimate(3, 1, INF, "not identified", truth=4))),
+            expert(8, fit(estimate(None, -INF, INF, "not identified", truth=8))),
+            expert(9),
+        ]
+    )
+    assert "6 experts" in text
+    assert "median error is 25.0%" in text  # of 1%, 10%, 25% and two misses
+    assert "holds the truth for 3 of them, and the verdict is ok for 3" in text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0, "0"), (130, "130"), (12345, "12300"), (7e-5, "7e-5"), (-2.5e9, "-2.5e9"), (0.9996, "1")],
+)
+def test_numbers(value, text):
+    assert number(value) == text
+
+
+def test_a_narrow_interval_is_not_rounded_away():
+    assert figures(estimate(100.02, 100.01, 100.03)) == ("100.02", "100.01", "100.03")
+
+
+def test_words_do_not_load_matplotlib():
+    check = "import sys, ragirl_ray.report.summary; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
