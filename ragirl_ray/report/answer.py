@@ -7,7 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import bounds, compared, family, find, grouped, main_fit, settled
+from ragirl_ray.report.findings import (
+    bounds,
+    compared,
+    family,
+    find,
+    grouped,
+    held,
+    main_fit,
+    settled,
+)
 from ragirl_ray.report.marks import (
     VERDICTS,
     Chart,
@@ -150,7 +159,7 @@ def _by_parameter(results: list[Result]) -> dict[str, Marks]:
         for e in fit.estimates if fit else []:
             if e.parameter != "aversion":
                 found.setdefault(parameter_name(e.parameter), []).append((row, e))
-    return {name: marks for name, marks in found.items() if not all(e.fixed for _, e in marks)}
+    return {name: marks for name, marks in found.items() if not all(held(e) for _, e in marks)}
 
 
 def _forest(results: list[Result], columns: dict[str, Marks]) -> Figure:

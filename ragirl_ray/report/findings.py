@@ -33,10 +33,17 @@ def compared(result: Result) -> list[Fit]:
 
 
 def main_fit(result: Result) -> Fit | None:
-    """The fit of an expert's own measure, or else of the one that explains the behaviour best."""
+    """The fit of an expert's own measure, or else of the one that explains the behaviour best.
+
+    Of measures that tie, it is the first that pins aversion down.
+    """
     return min(
         compared(result),
-        key=lambda fit: (fit.risk != result.risk, RANKS.index(fit.explains)),
+        key=lambda fit: (
+            fit.risk != result.risk,
+            RANKS.index(fit.explains),
+            not attitude(find(fit)),
+        ),
         default=None,
     )
 
@@ -57,9 +64,14 @@ def bounds(estimate: Estimate) -> tuple[float, float]:
     )
 
 
+def held(estimate: Estimate) -> bool:
+    """Fixed outright. The weight that sets the scale is not while its sign is in doubt."""
+    return estimate.fixed and estimate.verdict != "not identified"
+
+
 def settled(estimate: Estimate) -> bool:
     """Whether its value may be stated as a finding."""
-    return estimate.estimate is not None and (estimate.fixed or estimate.verdict == "ok")
+    return estimate.estimate is not None and (held(estimate) or estimate.verdict == "ok")
 
 
 def attitude(aversion: Estimate | None) -> Attitude | None:

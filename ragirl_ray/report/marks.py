@@ -15,7 +15,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from matplotlib.transforms import IdentityTransform, offset_copy
 
 from ragirl_ray.estimates import Estimate
-from ragirl_ray.report.findings import bounds, grouped
+from ragirl_ray.report.findings import bounds, grouped, held
 from ragirl_ray.report.style import AMBER, BLUE, COLOURS, GREY, INK, MARKERS, RED
 from ragirl_ray.report.text import number, plain
 
@@ -108,7 +108,7 @@ def extent(estimates: Iterable[Estimate]) -> list[float | None]:
 
 def standing(estimate: Estimate) -> str:
     """Its key in VERDICTS."""
-    return "held fixed" if estimate.fixed else estimate.verdict or "no interval"
+    return "held fixed" if held(estimate) else estimate.verdict or "no interval"
 
 
 def intervals(

@@ -11,6 +11,7 @@ from ragirl_ray.report.findings import (
     bounds,
     compared,
     find,
+    held,
     main_fit,
     rivals,
     settled,
@@ -87,21 +88,33 @@ def _misfit(fit: Fit) -> bool:
     return fit.explains == "misfit" or any(e.verdict == "misfit" for e in fit.estimates)
 
 
+def _doubters(result: Result, fit: Fit) -> list[Fit]:
+    """The measures that fit as well, and whose bounds reach zero or the other side of it."""
+    aversion = find(fit)
+    if aversion is None or attitude(aversion) not in ("risk averse", "risk seeking"):
+        return []
+    return [f for f in rivals(result, fit) if (e := find(f)) and _side(e) != _side(aversion)]
+
+
 def _disputed(result: Result, fit: Fit) -> bool:
     """Whether a measure that fits as well finds the opposite attitude."""
-    found = {attitude(find(f)) for f in [fit, *rivals(result, fit)]}
-    return attitude(find(fit)) is not None and {"risk averse", "risk seeking"} <= found
+    return any(_side(e) for f in _doubters(result, fit) if (e := find(f)))
+
+
+def _side(aversion: Estimate) -> int:
+    low, high = bounds(aversion)
+    return (low > 0) - (high < 0)
 
 
 def _stated(estimate: Estimate) -> str:
     """What follows "the parameter is"."""
     value, low, high = figures(estimate)
-    if estimate.fixed:
+    if held(estimate):
         return f"held at {value}"
     if settled(estimate):
         return f"{value} (95% interval {low} to {high})"
     if estimate.verdict is None:
-        return f"{value or 'missing'} by a method that gives no interval or verdict"
+        return f"not judged (a point estimate of {value}, with no interval)" if value else "missing"
     limit = {
         (True, True): f"95% bounds: {low} to {high}",
         (True, False): f"95% bound: at least {low}",
@@ -119,7 +132,10 @@ def _aversion(result: Result, fit: Fit) -> str:
         return f"Risk measures that fit equally well disagree on the attitude to risk: {stated}"
     if (found := attitude(aversion)) is None:
         return f"The {stated}"
-    return f"{found.capitalize()}: the {stated}{_price(fit, aversion)}"
+    said = f"{found.capitalize()}: the {stated}{_price(fit, aversion)}"
+    if doubters := [f.risk for f in _doubters(result, fit)]:
+        said += f" But {listing(doubters)} would fit as well, and cannot rule out zero."
+    return said
 
 
 def _price(fit: Fit, aversion: Estimate) -> str:
@@ -148,8 +164,8 @@ def _reward(fit: Fit) -> str:
 
 
 def _unit(fit: Fit) -> str:
-    held = [w for w in _weights(fit) if w.fixed and w.estimate in (1, -1)]
-    return f"units of {held[0].parameter.partition(':')[2] if held else 'reward'}"
+    scales = [w for w in _weights(fit) if w.fixed and w.estimate in (1, -1)]
+    return f"units of {scales[0].parameter.partition(':')[2] if scales else 'reward'}"
 
 
 def _temperature(fit: Fit) -> str:

@@ -4,7 +4,16 @@ import re
 from dataclasses import dataclass
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import find, main_fit, relative_error, rivals, settled
+from ragirl_ray.report.findings import (
+    find,
+    grouped,
+    held,
+    main_fit,
+    relative_error,
+    rivals,
+    settled,
+)
+from ragirl_ray.report.summary import describe
 from ragirl_ray.report.text import figures, number, parameter_name, percent, plain
 
 _TEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
@@ -43,8 +52,8 @@ def row(fit: Fit, estimate: Estimate) -> Row:
         parameter=parameter_name(estimate.parameter),
         truth="" if estimate.truth is None else number(estimate.truth, 5),
         estimate=f"({value})" if withheld else value,
-        interval=f"[{low}, {high}]" if low and high and not estimate.fixed else "",
-        verdict="fixed" if estimate.fixed else estimate.verdict or "",
+        interval=f"[{low}, {high}]" if low and high and not held(estimate) else "",
+        verdict="fixed" if held(estimate) else estimate.verdict or "",
         error="" if error is None or not value else percent(error),
     )
 
@@ -75,12 +84,12 @@ def answer(result: Result) -> Answer:
 def latex(results: list[Result]) -> str:
     """Every estimate in one table that breaks across pages."""
     truth = any(r.truth for result in results for r in rows(result))
-    heads = ["Measure", "Method", "Parameter", *["Truth"] * truth, "Estimate", r"95\% interval"]
+    heads = ["Method", "Parameter", *["Truth"] * truth, "Estimate", r"95\% interval"]
     lines = [
         r"% Needs \usepackage{longtable}. Names outside Latin scripts need LuaLaTeX or",
         r"% XeLaTeX. An estimate in brackets has a verdict other than ok, and is no finding.",
         r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.2}",
-        rf"\begin{{longtable}}{{lll{'r' * truth}rcl}}",
+        rf"\begin{{longtable}}{{ll{'r' * truth}rcl}}",
         r"\hline",
         _line([*heads, "Verdict"]),
         r"\endhead",
@@ -89,14 +98,16 @@ def latex(results: list[Result]) -> str:
     ]
     for result in results:
         remark = " (not converged)" if result.converged is False else ""
-        remark = f" (not fitted: {result.error})" if result.error else remark
-        heading = rf"\textbf{{{_escaped(result.expert)}}}{_escaped(remark)}"
-        span = rf"\multicolumn{{{len(heads) + 1}}}{{p{{0.9\linewidth}}}}{{\raggedright {heading}}}"
-        lines += [r"\hline", rf"{span} \\*"]
-        for r in rows(result):
-            numbers = map(_maths, [*[r.truth] * truth, r.estimate, r.interval])
-            names = map(_escaped, (r.risk, r.method, r.parameter))
-            lines.append(_line([*names, *numbers, r.verdict]))
+        for risk, members in (grouped(rows(result), lambda r: r.risk) or {"": []}).items():
+            about = f"{remark}, fitted as {risk}" if risk else f". {describe(result)}"
+            heading = rf"\raggedright\textbf{{{_escaped(result.expert)}}}{_escaped(about)}"
+            span = rf"\multicolumn{{{len(heads) + 1}}}{{p{{0.9\linewidth}}}}{{{heading}}}"
+            lines += [r"\hline", rf"{span} \\*"]
+            for r in members:
+                numbers = map(_maths, [*[r.truth] * truth, r.estimate, r.interval])
+                lines.append(
+                    _line([_escaped(r.method), _escaped(r.parameter), *numbers, r.verdict])
+                )
     return "\n".join([*lines, r"\end{longtable}", r"\endgroup", ""])
 
 

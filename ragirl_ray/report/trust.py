@@ -39,7 +39,7 @@ STANDINGS: dict[str | None, Look] = {
     "misfit": {"color": RED, "marker": "X", "mew": 0, "ms": 6.5},
     None: {"color": GREY, "marker": "d"},
 }
-CEILING = 4  # of the criterion's panels, in cutoffs
+CEILINGS = (1.3, 4)  # the least and most height of the criterion's panels, in cutoffs
 NAMED_GROUPS = 8
 
 
@@ -75,7 +75,7 @@ def _criterion(results: list[Result]) -> Iterator[Chart]:
             key_beside(ax, looks, "truth" if sweep else None, 16)
     caption = (
         "How much worse each aversion fits than the best one, with the other parameters refitted. "
-        "The interval is where a curve lies under the dashed line. A narrow trough pins aversion "
+        "The interval covers all that lies under the dashed line. A narrow trough pins aversion "
         "down; a curve that stays low on one side only bounds it."
     ) + (" The marks under the curves are the true values." if sweep else "")
     yield Chart("criterion", "The criterion over aversion", caption, figure)
@@ -95,11 +95,17 @@ def _profiles(results: list[Result]) -> dict[str, dict[str, list[Fit]]]:
     return found
 
 
+def _smooth(fit: Fit) -> np.ndarray:
+    """The curve in cutoffs, filled in along its square root, which is nearly straight."""
+    aversions, heights = np.array(sorted(fit.curve)).T
+    roots = np.sqrt(np.clip(heights / (fit.cutoff or 1), 0, 1e4))
+    points = np.arange(len(roots))
+    between = np.linspace(0, points[-1], points[-1] * (1 + 24 // len(roots)) + 1)
+    return np.c_[np.interp(between, points, aversions), np.interp(between, points, roots) ** 2]
+
+
 def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look]) -> None:
-    curves = {
-        label: [np.array(sorted(fit.curve)) / (1, fit.cutoff or 1) for fit in fits]
-        for label, fits in series.items()
-    }
+    curves = {label: [_smooth(fit) for fit in fits] for label, fits in series.items()}
     troughs = {label: [c[np.argsort(c[:, 1])[0]] for c in cs] for label, cs in curves.items()}
     truths = {
         label: [e.truth for fit in fits if (e := find(fit)) and e.truth is not None]
@@ -108,14 +114,15 @@ def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look
     aversions, heights = joined(curve for group in curves.values() for curve in group)
     centres = [x for label in series for x in truths[label] or [t[0] for t in troughs[label]]]
     firm = [e for fits in series.values() for fit in fits if (e := find(fit)) and settled(e)]
-    frame(ax, "x", centres + extent(firm), aversions[heights <= 2 * CEILING])
-    ax.set(ylim=(-0.45, CEILING), yticks=range(CEILING + 1))
+    ceiling = np.clip(np.median([c[:, 1].max() for cs in curves.values() for c in cs]), *CEILINGS)
+    frame(ax, "x", centres + extent(firm), aversions[heights <= ceiling])
+    ax.set(ylim=(-0.12 * ceiling, ceiling), yticks=range(int(ceiling) + 1))
     ax.axhline(1, color=INK, ls="--", lw=0.7)
     for label, look in looks.items():
         x, y = joined(curves[label])
-        ax.plot(x, np.minimum(y, 1e3), lw=1, color=look["color"], alpha=look.get("alpha"))
+        ax.plot(x, y, lw=1, color=look["color"], alpha=look.get("alpha"))
         if truths[label]:
-            ax.plot(truths[label], [-0.24] * len(truths[label]), ls="", ms=4, **look)
+            ax.plot(truths[label], [-0.065 * ceiling] * len(truths[label]), ls="", ms=4, **look)
         elif "marker" in look:
             ax.plot(*np.array(troughs[label]).T, ls="", ms=4, **look)
 

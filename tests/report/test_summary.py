@@ -149,3 +149,16 @@ def test_a_narrow_interval_is_not_rounded_away():
 def test_words_do_not_load_matplotlib():
     check = "import sys, ragirl_ray.report.summary; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_tied_measure_that_allows_zero_qualifies_the_answer():
+    vague = fit(estimate(0.2, -1, INF, "not identified"), risk="entropic", explains="tie")
+    answer = describe(group(vague, fit(estimate(0.5, 0.4, 0.6), explains="tie"))).split("\n")[0]
+    assert answer.startswith("Risk averse: the mean-variance aversion")
+    assert "entropic would fit as well, and cannot rule out zero" in answer
+
+
+def test_the_weight_that_sets_the_scale_is_not_stated_while_its_sign_is_in_doubt():
+    scale = estimate(1, -1, 1, "not identified", "weight:euros", fixed=True)
+    text = describe(group(fit(estimate(0.5, -0.6, 0.6, "not identified"), scale)))
+    assert "Reward = ? * euros." in text and "held" not in text
