@@ -1,6 +1,7 @@
 """DataFrames, Arrow tables and NumPy arrays as one flat table."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import pyarrow.compute as pc
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.columns import Columns
-from ragirl_ray.readers.table import Table, check_size
+from ragirl_ray.readers.table import Table, check_size, loose
 
 
 def from_arrow(name: str, cells: pa.Table) -> Table:
     """Lists of one length become `name_0`, `name_1`, ..., and structs `name_field`."""
     if not len(cells):
-        raise InputError(f"{name} has no rows of data.")
+        raise InputError(f"There are no rows of data in {name}.")
     check_size(name, len(cells) * cells.num_columns)
     flat, vectors = [], {}
     for label, column in zip(cells.column_names, cells.columns, strict=True):
@@ -31,7 +32,7 @@ def from_arrow(name: str, cells: pa.Table) -> Table:
 def _flatten(name: str, column: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        yield name, column.cast(kind.value_type)
+        yield name, pa.chunked_array([chunk.dictionary_decode() for chunk in column.chunks])
     elif pa.types.is_struct(kind):
         for member, values in zip(kind, column.flatten(), strict=True):
             yield from _flatten(f"{name}_{member.name}", values)
@@ -54,10 +55,12 @@ def from_frame(frame: Any) -> Table:
 
 
 def _arrow(values: Any) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed objects, which are read as a file's text is
-        return pa.array([None if value is None else str(value) for value in values])
+    """Mixed objects, periods and intervals become text, and are read as a file's text is."""
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    return pa.array([None if value is None else str(value) for value in values])
 
 
 def from_mapping(name: str, source: Mapping[str, Any], columns: Columns) -> Table:
@@ -66,9 +69,8 @@ def from_mapping(name: str, source: Mapping[str, Any], columns: Columns) -> Tabl
     named = {key.lower() for key in arrays} & {"episode"} or set(columns.episode) - {"episode"}
     blocks = {values.shape[:2] for values in arrays.values() if values.ndim > 1}
     # An action per row, beside a matrix of observations, is a long table that lacks --episode.
-    long = any(
-        arrays[key].ndim == 1 for key in (*columns.action, "action", "actions") if key in arrays
-    )
+    actions = {loose(name) for name in (*columns.action, "action", "actions")}
+    long = any(values.ndim == 1 for key, values in arrays.items() if loose(key) in actions)
     if not named and not long and len(blocks) == 1:
         arrays = _unroll(arrays)
     if len({len(values) for values in arrays.values()}) > 1:

@@ -52,6 +52,7 @@ def _read(text: pa.Array, day_and_month: str) -> np.ndarray:
     dates = select(
         rf"""CASE
             WHEN regexp_matches(t, '^\d{{8}}$') THEN try_strptime(t, '%Y%m%d')
+            WHEN regexp_matches(t, '^\d{{5}}$') THEN DATE '1899-12-30' + t::INTEGER  -- Excel
             WHEN regexp_matches(t, '^\d{{4}}-\d\d$') THEN try_strptime(t, '%Y-%m')
             WHEN regexp_matches(t, '^\d{{4}}[-/.]') THEN try_cast(
                 regexp_replace(t, '^(\d+)[/.](\d+)[/.]', '\1-\2-') AS TIMESTAMPTZ)::TIMESTAMP

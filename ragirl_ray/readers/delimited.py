@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.table import Table, loose
@@ -19,7 +19,7 @@ from ragirl_ray.readers.table import Table, loose
 MAX_BYTES = 2_000_000_000
 HEADER_LINES = 100
 SEPARATORS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252"]  # for files without a byte-order mark
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|$)")
 
 
@@ -60,14 +60,12 @@ def _utf8(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
     if len(data) > MAX_BYTES:
         raise too_large
-    match = from_bytes(
-        data, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in str(match)[:200].partition("\n")[0]:
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup
+    if text is None or "\0" in text[:200].partition("\n")[0]:
         raise InputError(
             f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."
         )
-    return str(match).encode()
+    return text.encode()
 
 
 def _split(line: bytes, separator: str) -> list[str]:
@@ -140,7 +138,10 @@ def _parse(
             f"not {width}: {row.text[:60]!r}."
         ) from None
     rows = first_row + np.delete(np.arange(len(table) + len(blank)), blank)
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    columns = table.columns
+    del table  # so that only one column at a time is held twice
+    for i in range(width):
+        columns[i] = pc.utf8_trim_whitespace(columns[i])
     _check_quotes(file, columns[-1], rows, separator, width)
     filled = np.logical_or.reduce([pc.not_equal(column, "").to_numpy() for column in columns])
     if not filled.any():

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 import duckdb
@@ -31,6 +32,7 @@ CLASSES = (*CONDITIONS, "COLUMN_REF", "CONSTANT", "FUNCTION", "OPERATOR", "CASE"
 NULL_TESTS = ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL")
 TRUTH_OPERATORS = (*NULL_TESTS, "OPERATOR_NOT", "COMPARE_IN", "COMPARE_NOT_IN")
 NAMED = re.compile(r"""\s*([^=<>!()'"]+?)\s*=(?!=)(.*)""", re.DOTALL)
+PLAIN_NAME = re.compile(r"(?i)(?!.*\b(true|false|not|and|or|is|when)\b)[^\W\d][\w ]*")
 NO_LABEL = "(start)"
 
 
@@ -61,9 +63,7 @@ class Scope:
         """A column, `NAME=EXPRESSION`, or an expression that is its own name."""
         if column := self.table.find(spec):
             return Term(spec.strip(), self.values(column), column, frozenset([column]))
-        if re.fullmatch(r"[^\W\d][\w ]*", spec) and not re.search(
-            r"(?i)\b(true|false|not|and|or|is)\b", spec
-        ):
+        if PLAIN_NAME.fullmatch(spec):
             self.table.require(spec)
         match = NAMED.fullmatch(spec) if named else None
         name, text = (match[1], match[2]) if match else (spec.strip(), spec)
@@ -110,14 +110,22 @@ def _parse(text: str) -> tuple[Node, Node]:
     return parsed, items[0]
 
 
+def _spaced_minuses(text: str) -> str:
+    """In SQL, a--b is `a` and a comment, and the minus of -2**x is part of the 2."""
+    pieces = re.split(r"""('[^']*'|"[^"]*")""", text)
+    for i in range(0, len(pieces), 2):
+        spaced = re.sub(r"-(?=-)", "- ", pieces[i])
+        pieces[i] = re.sub(r"-\s*([\d.]+)(?=\s*(\*\*|\^))", r"-abs(\1)", spaced)
+    return "".join(pieces)
+
+
 class _Expression:
     """Rewrites a parsed expression to read only `inputs`, which hold columns and earlier steps."""
 
     def __init__(self, scope: Scope, text: str) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"An expression has {len(text):,} characters; the limit is 2,000.")
-        # In SQL, a--b is a followed by a comment.
-        self.text = re.sub(r"""('[^']*'|"[^"]*")|-(?=-)""", lambda m: m[1] or "- ", text)
+        self.text = _spaced_minuses(text)
         self.scope, self.table = scope, scope.table
         self.statement, self.root = _parse(self.text)
         self.inputs = {"row": pa.array(scope.table.rows)}
@@ -172,6 +180,8 @@ class _Expression:
                 {"name": "", "expression": node},
             )
             return self._rewrite(base, guarded)
+        if node.get("type") in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL"):
+            self._check_label(node["left"], node["right"])
         guarded |= node.get("type") in ("OPERATOR_COALESCE", *NULL_TESTS)
         node = {key: self._rewrite(value, guarded) for key, value in node.items()}
         for argument in node["arguments"] if function in ARITHMETIC else ():
@@ -179,6 +189,17 @@ class _Expression:
             if operand["class"] in CONDITIONS or operand["type"] in TRUTH_OPERATORS:
                 argument["expression"] = _parse("x::BIGINT")[1] | {"child": operand}
         return node
+
+    def _check_label(self, left: Node, right: Node) -> None:
+        """A misspelt label would make a condition that is quietly never true."""
+        if left["class"] != "COLUMN_REF" or right.get("literal", {}).get("kind") != "STRING":
+            return
+        values, label = self._column(left, guarded=True), right["literal"]["text"].lower()
+        labels = pc.utf8_lower(values.unique().drop_null()).to_pylist() if is_text(values) else []
+        if labels and label not in labels:
+            if get_close_matches(label, labels, n=1, cutoff=0.8):
+                raise unknown("label", label, labels)
+            self.table.note(f"No row has the label {label!r}, which {self.text.strip()!r} names.")
 
     def _is_bare_minus(self, node: Node) -> bool:
         if node.get("function_name") != "-" or len(node["arguments"]) != 1:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
@@ -56,6 +57,7 @@ def read_log(source: Any, columns: Columns = Columns()) -> Log:  # noqa: B008 (f
         files += opened.files
         notes += opened.table.notes
         doubts += doubted
+    pa.default_memory_pool().release_unused()  # the fit that follows needs the room
     sha256 = hash_files(files) if files else _hash_episodes(groups)
     return Log(groups, sha256, list(dict.fromkeys(notes)), list(dict.fromkeys(doubts)))
 
@@ -92,6 +94,7 @@ def _read_table(table: Table, columns: Columns) -> tuple[dict[str, Episodes], li
     chosen = parts.terms(scope, columns.action, "--action")
     features = parts.terms(scope, columns.feature, "--feature")
     actions, labels, doubts = parts.actions(table, chosen, columns.action_type)
+    pa.default_memory_pool().release_unused()  # what parsing took, before NumPy asks for more
     episodes = Episodes(
         observations=_stack([parts.observation(table, term) for term in observed], order),
         actions=actions[order.rows],

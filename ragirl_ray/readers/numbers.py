@@ -36,13 +36,17 @@ def text_of(table: Table, name: str, missing: str = MISSING) -> pa.Array:
 
 def parse_numbers(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:
     """A text column's numbers, and a mask of the cells that hold something else."""
+    if (numbers := _as_programs_write(table, name)) is not None:
+        return numbers, np.zeros(len(numbers), bool)
     text = text_of(table, name)
-    mark: Decimal = "point"
-    if table.decimal == "comma" or not _is_plain(text):
-        text = _tidy(text)
-        mark = table.decimal or _decimal_mark(table, name, text)
+    if not matches(text, r"\d").any():
+        return pa.nulls(len(text), pa.float64()), np.asarray(text.is_valid())
+    text = _tidy(text)
+    mark = table.decimal or _decimal_mark(table, name, text)
     valid = matches(text, _pattern(mark))
     other = np.asarray(text.is_valid()) & ~valid
+    if mark == "comma" and table.separator != ";" and valid.any():
+        table.note(f"The commas in {name!r} are read as decimal marks.")
     if not valid.all():
         text = pc.if_else(valid, text, None)
     point, thousands = MARKS[mark]
@@ -57,16 +61,31 @@ def _pattern(mark: Decimal) -> str:
     return rf"^[-+]?({whole}([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?$"
 
 
-def _is_plain(text: pa.Array) -> bool:
-    """Whether the cells are as programs write numbers, and can be read in no other way."""
-    if matches(text, r"[^-\d.e]|\d-$").any():
-        return False
-    dotted = matches(text, r"\.")
-    return not dotted.any() or not matches(text.filter(dotted), _pattern("comma")).all()
+def _as_programs_write(table: Table, name: str) -> pa.Array | None:
+    """The quick way, for a column of plain finite numbers whose first cells settle the mark."""
+    column = table.cells[name]
+    if not is_text(column):
+        return None
+    head = column[:1000].cast(pa.string())
+    if matches(head, r"^-?\d+$").all():
+        kind = pa.int64()
+    elif table.decimal != "comma" and _evidence(head)["point"]:
+        kind = pa.float64()
+    else:
+        return None
+    try:
+        numbers = column.cast(kind).combine_chunks()
+    except pa.ArrowInvalid:
+        return None
+    return numbers if pc.all(pc.is_finite(numbers)).as_py() else None
 
 
 def _tidy(text: pa.Array) -> pa.Array:
     """Without currency signs or spaces between thousands, and with an ordinary minus sign."""
+    if not matches(text, r"[^-\w.,]|-$").any():
+        return text
+    if matches(text.drop_null(), r"^\(\d+,\d+\)$").all():
+        return text  # coordinates, not an accountant's negative numbers
     for pattern, replacement in (
         (r'^"(.*)"$', r"\1"),
         (r"[−–]", "-"),

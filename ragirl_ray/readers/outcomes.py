@@ -29,6 +29,7 @@ from ragirl_ray.readers.table import Table, loose
 
 SAME = 0.9999  # a correlation that only rounding keeps from 1
 LATER = re.compile(r"next|after|^new|^post|prime|'$")
+PAYOFF = re.compile(r"reward|profit|pnl|payoff|gain|loss|outcome")
 EARLIER = re.compile(r"prev|lag|last|before|prior|old")
 
 
@@ -87,6 +88,8 @@ class Suspect:
             yield "its change since the step before is fixed by the same row's action"
         if reason := self._gives_action_away():
             yield reason
+        if self._feature and self._pays_for_action():
+            yield f"it is the feature {self._feature!r}, and it gives the action away"
         if self._feature and (other := self._action_times()):
             yield f"it is the action times {other!r}"
         later = self._named(LATER) or (self._looks_like_next_state and not self._history)
@@ -98,8 +101,12 @@ class Suspect:
     def signs(self) -> Iterator[str]:
         if self._looks_like_next_state and not EARLIER.search(loose(self._history)):
             yield "it follows the same row's action and not the one before, as the next state does"
+        if not self._feature or self._follows_others:
+            return
         varied = exact(self.values[self.sample.rows]).max() >= LEVELS
-        if self._feature and varied and not self._is_state and not self._persists():
+        if self._named(PAYOFF):
+            yield f"it is the feature {self._feature!r}"
+        elif varied and not self._persists():
             yield f"it is the feature {self._feature!r}, and the step before does not foretell it"
 
     def _named(self, pattern: re.Pattern[str]) -> bool:
@@ -124,13 +131,43 @@ class Suspect:
 
     @cached_property
     def _is_state(self) -> bool:
-        """Whether the step before fixes the column, or its action clearly moves it."""
+        """Whether the step before fixes the column, or clearly foretells it."""
         if not self._has_steps:
             return False
         (now, before), (action, earlier) = self._codes, self.sample.actions
         if np.ptp(now) and determines([before, earlier], now):
             return True
-        return information(now, earlier, before, action) > 0.01
+        if information(now, earlier, before, action) > 0.01:
+            return True
+        return information(now, before, action, earlier) > 0.05
+
+    @cached_property
+    def _others(self) -> list[np.ndarray]:
+        """Codes of the other observations."""
+        observations = self.sample.episodes.observations[self.sample.rows].T
+        named = zip(self.sample.episodes.observation_names, observations, strict=True)
+        return [exact(values) for name, values in named if name != self.term.name]
+
+    @cached_property
+    def _follows_others(self) -> bool:
+        """Whether another observation fixes this one, as a state does its reward."""
+        codes = exact(self.values[self.sample.rows])
+        return any(determines([other], codes) for other in self._others)
+
+    def _pays_for_action(self) -> bool:
+        """A reward by state and action, from which the action can be read."""
+        episodes, rows = self.sample.episodes, self.sample.rows
+        if not episodes.discrete or self._follows_others:
+            return False
+        codes, actions = exact(self.values[rows]), episodes.actions[rows]
+        states = [other for other in self._others if other.any()]
+        if determines([codes], actions):
+            # So does the state of a chooser with no noise, but that has no coarser state beside it.
+            return self._named(PAYOFF) or any(determines([codes], state) for state in states)
+        return any(
+            determines([state, actions], codes) and determines([state, codes], actions)
+            for state in states
+        )
 
     def _persists(self) -> bool:
         return correlation(self.values[self.sample.now], self.values[self.sample.before]) > 0.3
@@ -240,9 +277,10 @@ class Suspect:
         neighbours = self.sample.neighbours
         if self.term.column not in neighbours:
             return None
-        now, before = neighbours[self.term.column]
+        later = ~self.sample.order.first[self.sample.few]
+        now, before = (values[later] for values in neighbours[self.term.column])
         for name, (other, _) in neighbours.items():
-            trails = (other == before).all() and (other != now).sum() >= EVIDENCE / 2
+            trails = (other[later] == before).all() and (other[later] != now).sum() >= EVIDENCE / 2
             if trails and not EARLIER.search(loose(name)):
                 return name
         return None

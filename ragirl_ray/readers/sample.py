@@ -35,8 +35,8 @@ class Sample:
 
     @cached_property
     def few(self) -> np.ndarray:
-        """The rows of `now` on which the log's other columns are compared."""
-        return self.now[:: len(self.now) // FEW_ROWS + 1]
+        """The rows on which the log's other columns are compared."""
+        return self.rows[:: len(self.rows) // FEW_ROWS + 1]
 
     @cached_property
     def before(self) -> np.ndarray:
@@ -64,11 +64,11 @@ class Sample:
 
     @cached_property
     def neighbours(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Each readable column of the log, now and a step before, on a few rows."""
+        """Each readable column of the log, in the rows `few` and in those just above."""
         rows = np.concatenate([self.few, self.few - 1])
         few = replace(self.table.take(self.order.rows[rows]), notes=[])
         found = {}
-        for name in few.names[:200] if len(rows) else ():
+        for name in few.names[:200]:
             try:
                 values = typed(few, few.require(name))
             except InputError:

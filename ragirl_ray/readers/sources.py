@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import pyarrow.dataset as ds
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.arrays import from_arrow, from_frame, from_mapping
+from ragirl_ray.readers.arrays_file import read_npz
 from ragirl_ray.readers.columns import Columns
 from ragirl_ray.readers.delimited import read_delimited
 from ragirl_ray.readers.minari_folder import data_folder, read_minari
@@ -78,7 +78,7 @@ def _open_path(path: Path, columns: Columns) -> Iterator[Source]:
     elif path.is_dir() or suffix in PARQUET:
         yield Source(*_parquet(path))
     elif suffix == ".npz":
-        yield _arrays(from_mapping(path.name, _npz(path), columns), (path,))
+        yield _arrays(from_mapping(path.name, read_npz(path), columns), (path,))
     elif suffix in OTHER_FORMATS:
         raise InputError(f"{suffix} files are not read. Save {path.name} as CSV or Parquet.")
     elif not path.is_file():
@@ -111,23 +111,16 @@ def _parquet(path: Path) -> tuple[Table, tuple[Path, ...]]:
     paths = [str(file.absolute()) for file in files]
     base = str((path if path.is_dir() else path.parent).absolute())
     try:
-        dataset = ds.dataset(paths, partitioning="hive", partition_base_dir=base)
+        options = {"partitioning": "hive", "partition_base_dir": base}
+        dataset = ds.dataset(paths, **options)
         # A dataset would otherwise force every file into the first one's types.
         schemas = [dataset.schema, *(part.physical_schema for part in dataset.get_fragments())]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         check_size(path.name, dataset.count_rows() * len(schema))
-        cells = dataset.replace_schema(schema).to_table()
+        cells = ds.dataset(paths, schema, **options).to_table()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
     return from_arrow(path.name, cells), files
-
-
-def _npz(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as arrays of numbers or text: {error}") from None
 
 
 def _arrays(table: Table, files: tuple[Path, ...] = ()) -> Source:

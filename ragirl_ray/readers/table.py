@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, Self
 
 import duckdb
@@ -34,6 +34,11 @@ def check_size(name: str, cells: int) -> None:
 
 def database() -> duckdb.DuckDBPyConnection:
     """A DuckDB that sees only the arrays handed to it: no files, network or Python variables."""
+    return _instance().cursor()
+
+
+@cache
+def _instance() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "enable_external_access": False,
@@ -47,7 +52,7 @@ def database() -> duckdb.DuckDBPyConnection:
         "default_collation = 'nocase'",
         "lock_configuration = true",
     ):
-        connection.execute(f"SET {setting}")
+        connection.execute(f"SET GLOBAL {setting}")
     return connection
 
 
@@ -90,8 +95,10 @@ class Table:
         if len(vector := self.expand([name])) > 1:
             raise InputError(f"{name!r} is several columns. Name one, such as {vector[0]!r}.")
         names = [*self.names, *self.vectors]
-        near = get_close_matches(loose(name), [loose(n) for n in names], n=1)
-        raise unknown("column", name, [n for n in names if loose(n) in near] or names)
+        spelt = {loose(n): n for n in names}
+        if near := get_close_matches(loose(name), spelt, n=1):
+            raise InputError(f"Unknown column {name!r}. Did you mean {spelt[near[0]]!r}?")
+        raise unknown("column", name, names[:40])
 
     def expand(self, names: Iterable[str]) -> list[str]:
         """The names, with each vector's replaced by those of its columns."""

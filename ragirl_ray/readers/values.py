@@ -36,7 +36,7 @@ def typed(table: Table, name: str) -> pa.Array:
         table.refuse(name, other, "is not a number", fix)
         return numbers
     text = text_of(table, name)
-    if matches(text.drop_null(), "^(true|false)$").all():
+    if matches(text.unique().drop_null(), "^(true|false)$").all():
         return pc.equal(pc.utf8_lower(text), "true")
     return merge_case(table, name, text)
 
@@ -44,15 +44,16 @@ def typed(table: Table, name: str) -> pa.Array:
 def identifiers(table: Table, name: str) -> pa.Array:
     """The column as text that tells episodes or people apart: 007 is not 7, but 7.0 is."""
     values = widened(table.column(name))
-    if not is_text(values) and not pa.types.is_unsigned_integer(table.cells[name].type):
+    exact = not pa.types.is_unsigned_integer(table.cells[name].type)  # floats would round these
+    if exact and (is_number(values) or pa.types.is_temporal(values.type)):
         return values
     return pc.replace_substring_regex(text_of(table, name), r"^(-?\d+)[.,]0$", r"\1")
 
 
 def merge_case(table: Table, name: str, text: pa.Array, strict: bool = False) -> pa.Array:
-    """Spell each label in its commonest letter case, or refuse where case may tell two apart."""
+    """Give labels that differ only in case or a full stop one spelling, or refuse if unsure."""
     encoded = text.dictionary_encode()
-    lowered = pc.utf8_lower(encoded.dictionary)
+    lowered = pc.utf8_rtrim(pc.utf8_lower(encoded.dictionary), ".")
     if pc.count_distinct(lowered).as_py() == len(lowered):
         return text
     labels, keys = encoded.dictionary.to_pylist(), lowered.to_pylist()
@@ -62,16 +63,14 @@ def merge_case(table: Table, name: str, text: pa.Array, strict: bool = False) ->
         if usual.setdefault(keys[i], labels[i]) == labels[i]:
             continue
         pair = f"{labels[i]!r} and {usual[keys[i]]!r}"
-        if strict or len(keys[i]) == 1:
+        if strict or len(keys[i]) <= 1:
             raise InputError(
                 f"{name!r} holds {pair} (row {table.rows[pc.index(text, labels[i]).as_py()]}), "
-                f'which differ only in letter case. Write "{name}=lower(text({name}))" if they '
-                f'are the same, or "{name}=text({name})" if not.'
+                "which differ only in letter case or a full stop. Spell them alike if they are "
+                f'the same, or write "{name}=text({name})" if they are not.'
             )
         example = pair
-    table.note(
-        f"Labels in {name!r} that differ only in letter case, like {example}, are one label."
-    )
+    table.note(f"Labels in {name!r} that are spelt nearly alike, as {example} are, count as one.")
     return pa.array([usual[key] for key in keys]).take(encoded.indices)
 
 
