@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ragirl_ray.cli import folders, sweep
+from ragirl_ray.cli import classic, folders, sweep
 from ragirl_ray.errors import InputError, WorkError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command("sample", help="Only sample its trained experts.")(sweep.command("sa
 app.command("invert", help="Only invert its sampled experts.")(sweep.command("invert"))
 app.command()(folders.status)
 app.command()(folders.report)
+app.add_typer(classic.app, name="classic")
 
 
 def main() -> None:

@@ -41,6 +41,5 @@ def report(folder: Directory) -> None:
 
     record = read_record(run := Folder(folder))
     with locked(run):
-        for name, content in render(read_results(run), record.title, record.settings).items():
-            run.write(name, content)
+        run.write_all(render(read_results(run), record.title, record.settings))
     print(run.shown("report.html"))

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -102,6 +102,10 @@ class Folder:
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        for name, data in files.items():
+            self.write(name, data)
 
     def move(self, name: str, to: str) -> None:
         with self._writing(to):

@@ -81,14 +81,12 @@ def read_record(location: Location) -> RunRecord:
 def check_output(location: Location, command: Command) -> RunRecord | None:
     """Refuse a folder that `command` must not write to. Returns its record, if it has one."""
     folder = Folder(location)
-    if not folder.local:
-        pass
-    elif "runtime_resources" in Path(folder.location).parts:
+    if folder.local and "runtime_resources" in Path(folder.location).parts:
         raise InputError(
             f"{folder.shown()} is inside Ray's copy of the working directory, which Ray deletes. "
             "Give --out an absolute path that every node shares, or an s3:// URI."
         )
-    elif Path(folder.location).is_file():
+    if folder.local and Path(folder.location).is_file():
         raise InputError(f"{folder.shown()} is a file. Give --out a folder.")
     try:
         entries = set(folder.names()) - _LITTER
@@ -110,16 +108,28 @@ def check_output(location: Location, command: Command) -> RunRecord | None:
 @contextmanager
 def claim(location: Location, record: RunRecord) -> Iterator[Folder]:
     """Hold the folder, with `record` written, while the block writes results to it."""
+    with hold(location, record.command) as folder:
+        begin(folder, record)
+        yield folder
+
+
+@contextmanager
+def hold(location: Location, command: Command) -> Iterator[Folder]:
+    """Keep other writers out of a folder that `command` may use."""
     folder = Folder(location)
-    check_output(folder, record.command)  # before the lock leaves a file in a stranger's folder
+    check_output(folder, command)  # before the lock leaves a file in a stranger's folder
     with locked(folder):
-        before = check_output(folder, record.command)
         for draft in folder.names(SCRATCH):
             folder.delete(draft)
-        if before and not before.result_keys() <= record.result_keys():
-            _shelve_results(folder)
-        folder.write(RECORD, record.model_dump_json(indent=1).encode())
         yield folder
+
+
+def begin(folder: Folder, record: RunRecord) -> None:
+    """Make `record` that of a held folder, after shelving results that it would change."""
+    before = check_output(folder, record.command)
+    if before and not before.result_keys() <= record.result_keys():
+        _shelve_results(folder)
+    folder.write(RECORD, record.model_dump_json(indent=1).encode())
 
 
 def shelve(folder: Folder, names: Iterable[str]) -> str:

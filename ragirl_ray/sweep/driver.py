@@ -13,14 +13,14 @@ from ragirl_ray.errors import InputError, WorkError, unknown
 from ragirl_ray.estimates import Result, to_table
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.lock import heartbeat
-from ragirl_ray.store.output import check_output, claim
+from ragirl_ray.store.output import RunRecord, begin, check_output, hold
 from ragirl_ray.store.results import write_results
 from ragirl_ray.store.status import Status, write_status
 from ragirl_ray.sweep.capacity import check_nodes, check_resources
 from ragirl_ray.sweep.cluster import connect, resolve_address
 from ragirl_ray.sweep.job import Job, find_job, read_job
 from ragirl_ray.sweep.pipeline import Pipeline, Work, size
-from ragirl_ray.sweep.plan import make_plans, make_record
+from ragirl_ray.sweep.plan import Plan, make_plans, make_record
 from ragirl_ray.sweep.progress import Display
 
 STAGES = ("train", "sample", "invert")
@@ -65,23 +65,34 @@ def run_sweep(
     if "train" not in stages:
         _check_ready([Work.found(folder, plan) for plan in plans], stages, folder)
 
-    record, display = make_record(checked, plans), Display(stages, quiet)
-    with claim(folder, record):
-        works = [Work.found(folder, plan) for plan in plans]
-        status = Status(title=checked.name, experts=[work.status for work in works])
-        with _published(folder, status, display):
-            with connect(address, cpus, dashboard) as status.dashboard:
-                check_resources(plans)
-                check_nodes(folder, plans)
-                pipeline = Pipeline(works, stages, display)
-                _introduce(status, folder, pipeline)
-                with display.showing():
-                    pipeline.run(checked.name, folder)
-            results = [r for w in works if w.status.stage == "done" and (r := w.read_result())]
-            if results:
-                _publish(folder, results, record.title, record.settings)
-            _raise_failures(works, stages, results)
-    return to_table(results)
+    with hold(folder, "sweep"), connect(address, cpus, dashboard) as url:
+        check_resources(plans)
+        check_nodes(folder, plans)
+        begin(folder, record := make_record(checked, plans))
+        return to_table(_run(folder, record, plans, stages, url, Display(stages, quiet)))
+
+
+def _run(
+    folder: Folder,
+    record: RunRecord,
+    plans: list[Plan],
+    stages: Sequence[str],
+    dashboard: str | None,
+    display: Display,
+) -> list[Result]:
+    works = [Work.found(folder, plan) for plan in plans]
+    status = Status(title=record.title, dashboard=dashboard, experts=[w.status for w in works])
+    with _published(folder, status, display):
+        pipeline = Pipeline(works, stages, display)
+        _introduce(status, folder, pipeline)
+        with display.showing():
+            pipeline.run(record.title, folder)
+        results = [r for w in works if w.status.stage == "done" and (r := w.read_result())]
+        if results:
+            write_results(folder, results)  # first: the numbers outlive a fault in the figures
+            write_report(folder, results, record)
+        _raise_failures(works, stages, results)
+    return results
 
 
 def _check_ready(works: list[Work], stages: Sequence[str], folder: Folder) -> None:
@@ -123,17 +134,14 @@ def _introduce(status: Status, folder: Folder, pipeline: Pipeline) -> None:
     say(f"Status:      ragirl status {shlex.quote(folder.shown())} --watch")
 
 
-def _publish(folder: Folder, results: list[Result], title: str, settings: dict[str, Any]) -> None:
-    write_results(folder, results)  # first, so that the numbers outlive a fault in the figures
-    from ragirl_ray.report import render
+def write_report(folder: Folder, results: list[Result], record: RunRecord) -> None:
+    from ragirl_ray.report import render  # a bad job is refused without waiting for matplotlib
 
-    for name, content in render(results, title, settings).items():
-        folder.write(name, content)
+    folder.write_all(render(results, record.title, record.settings))
 
 
 def _raise_failures(works: list[Work], stages: Sequence[str], results: list[Result]) -> None:
-    reached = {"train": ("trained",), "sample": ("sampled",), "invert": ()}
-    enough = {"done"}.union(*(reached[s] for s in STAGES[max(map(STAGES.index, stages)) :]))
+    enough = ("trained", "sampled", "done")[max(map(STAGES.index, stages)) :]
     lines = [
         f"  {work.plan.id} {work.status.error or 'lacks an earlier stage. Run `ragirl sweep`.'}"
         for work in works

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from ragirl_ray.store.output import RunRecord, digest, versions
 from ragirl_ray.sweep.inversion import Inversion
 from ragirl_ray.sweep.job import Experiment, Job, Resources, described
 from ragirl_ray.sweep.sampling import shard_count
-from ragirl_ray.sweep.source import Source, search_first, source_of
+from ragirl_ray.sweep.source import Source, forget_modules, search_first, source_of
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ def make_plans(job: Job, folder: Path) -> list[Plan]:
     repeats: Counter[str] = Counter()
     keys: set[str] = set()
     specs: dict[str, tuple[envs.EnvSpec, Source]] = {}
+    forget_modules()
     for number, experiment in enumerate(job.experiments):
-        try:
+        with _under(f"experiments[{number}]"):
             about = experiment.model_dump_json(include={"env", "env_options", "weights", "horizon"})
             if about not in specs:
                 specs[about] = _environment(experiment, folder)
@@ -67,11 +69,18 @@ def make_plans(job: Job, folder: Path) -> list[Plan]:
                 repeats[plan.id] += 1  # one expert may be sampled or inverted in several ways
                 name = plan.id if repeats[plan.id] == 1 else f"{plan.id}-{repeats[plan.id]}"
                 plans[name] = replace(plan, id=name)
-        except ValidationError as error:
-            raise InputError(f"experiments[{number}]: {described(error)}") from None
-        except InputError as error:
-            raise InputError(f"experiments[{number}]: {error}") from None
     return list(plans.values())
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    """Names the key that a fault in the block belongs to."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{key}: {described(error)}") from None
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, Source]:
@@ -85,10 +94,11 @@ def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, So
 
 def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source) -> Iterator[Plan]:
     options = ", ".join(f"{key}={value}" for key, value in experiment.risk_options.items())
-    try:
+    with _under("risk"):
         risk = measure(f"{experiment.risk}({options})" if options else experiment.risk).label
-    except InputError as error:
-        raise InputError(f"risk: {error}") from None
+    with _under("fit"):
+        for label in experiment.fit or []:
+            measure(label)
     asked = experiment.model_dump(include={"methods", "fit", "fix"}, exclude_none=True)
     inversion, release = Inversion(**asked), versions()["ragirl-ray"]
     episodes = experiment.episodes or env.defaults.episodes

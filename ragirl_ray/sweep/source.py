@@ -4,7 +4,7 @@ import hashlib
 import sys
 from dataclasses import dataclass
 from functools import cache
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from importlib.metadata import packages_distributions, version
 from modulefinder import ModuleFinder
 from pathlib import Path
@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 import gymnasium as gym
 
 from ragirl_ray.errors import InputError
+
+_in_use: dict[str, bytes] = {}  # the text of each user's module that this process has imported
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,30 @@ class Source:
     def digest(self) -> str:
         return hashlib.sha256(repr((self.files, self.installed)).encode()).hexdigest()[:16]
 
+    @property
+    def modules(self) -> dict[str, bytes]:
+        return {
+            name.removesuffix(".py").removesuffix("/__init__").replace("/", "."): text
+            for name, text in self.files
+        }
+
     def install(self) -> None:
-        if self.files:
-            search_first(_home(self).name if _differs(self) else self.root)
+        """Make this version of the modules the one that the process imports."""
+        if not self.files:
+            return
+        if any(_in_use.get(name, text) != text for name, text in self.modules.items()):
+            forget_modules()
+        _in_use.update(self.modules)
+        # The original is better where a worker has it: files beside a module are then found too.
+        paths = ((Path(self.root, name), text) for name, text in self.files)
+        intact = all(path.is_file() and path.read_bytes() == text for path, text in paths)
+        search_first(self.root if intact else _home(self).name)
 
 
-@cache
-def _differs(source: Source) -> bool:
-    """The original is better where a worker has it: files beside a module are then found too."""
-    paths = ((Path(source.root, name), text) for name, text in source.files)
-    return not all(path.is_file() and path.read_bytes() == text for path, text in paths)
+def forget_modules() -> None:
+    """A notebook, and the workers of its Ray session, outlive edits to a user's modules."""
+    while _in_use:
+        sys.modules.pop(_in_use.popitem()[0], None)
 
 
 @cache
@@ -49,9 +65,8 @@ def _home(source: Source) -> TemporaryDirectory:
 
 
 def search_first(folder: Path | str) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-        invalidate_caches()
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    invalidate_caches()
 
 
 def source_of(env: str) -> Source:
@@ -60,15 +75,17 @@ def source_of(env: str) -> Source:
     if not name:  # a Gymnasium id
         entry = gym.spec(env).entry_point
         name = entry.partition(":")[0] if isinstance(entry, str) else entry.__module__
-    module, package = sys.modules[name], name.partition(".")[0]
+    module, package = import_module(name), name.partition(".")[0]
     if name == "__main__" or not module.__file__:
         raise InputError(f"env: workers cannot import {env}. Put it in a module of its own.")
     file = Path(module.__file__).absolute()
     if {"site-packages", "dist-packages"} & set(file.parts):
         return Source(installed=_versions(package))
     root = file.parents[name.count(".") + (file.stem == "__init__")]
-    files = sorted((p.relative_to(root).as_posix(), p.read_bytes()) for p in _imported(file, root))
-    return Source(str(root), tuple(files))
+    files = sorted((p.relative_to(root).as_posix(), p.read_bytes()) for p in _imported(name, root))
+    source = Source(str(root), tuple(files))
+    _in_use.update(source.modules)
+    return source
 
 
 @cache
@@ -76,11 +93,11 @@ def _versions(package: str) -> str:
     return " ".join(f"{d}=={version(d)}" for d in packages_distributions().get(package, []))
 
 
-def _imported(file: Path, root: Path) -> set[Path]:
+def _imported(module: str, root: Path) -> set[Path]:
     """The module, and every module under `root` that it imports, directly or not."""
     finder = _Finder([str(root)], excludes=["ragirl_ray"])
-    finder.import_hook(".".join(file.relative_to(root).with_suffix("").parts))
-    found = (getattr(module, "__file__", None) for module in finder.modules.values())
+    finder.import_hook(module)
+    found = (getattr(each, "__file__", None) for each in finder.modules.values())
     return {Path(name) for name in found if name and Path(name).is_file()}
 
 
