@@ -13,6 +13,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.risk.base import Number
 from ragirl_ray.risk.objective import Objective
 
+LEAST_LOG = -200  # of a probability, so that dividing by one never overflows
 LONGEST = 2000  # steps that an endless task is unrolled to, where a measure needs that
 
 
@@ -164,13 +165,16 @@ class Chain:
             log_mean, slope = unrolled.tilted(rewards, rate)
             return log_mean, slope.sum(0, keepdims=True)
         possible = self.mdp.probabilities[..., None] > 0
-        exponents = np.where(possible, rate * rewards, 0)
-        slope = np.empty(self.flow.shape[:-1] + self.total(exponents).shape, self._type(exponents))
+        exponents = self.gamma ** np.arange(len(self.flow)).reshape(-1, 1, 1, 1, 1) * rate * rewards
+        exponents = np.where(possible, exponents, -np.inf)
+        slope = np.empty(
+            np.broadcast_shapes(self.flow.shape, exponents.shape), self._type(exponents)
+        )
         logs = np.zeros((self.mdp.states + 1, slope.shape[-1]), slope.dtype)
         for t in range(len(slope) - 1, -1, -1):
-            ahead = self.gamma**t * exponents + logs[self.mdp.successors]
-            top = np.max(ahead.real, (1, 2), keepdims=True, where=possible, initial=-np.inf)
-            np.exp(np.where(possible, ahead - top, -np.inf), out=slope[t])
+            ahead = exponents[t] + logs[self.mdp.successors]
+            top = ahead.real.max((1, 2), keepdims=True)
+            np.exp(ahead - top, out=slope[t])
             mean = np.einsum("sakb,sakb->sb", self.flow[t], slope[t])
             slope[t] /= mean[:, None, None]
             logs[:-1] = top[:, 0, 0] + np.log(mean)
@@ -245,6 +249,7 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
 
     The objective's weights [feature, batch], aversion and temperature may be batched too.
     """
+    log_policy = np.where(log_policy.real < LEAST_LOG, LEAST_LOG, log_policy)
     chain = Chain(mdp, np.exp(log_policy), objective.gamma)
     rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
     value, slope = objective.measure.exact(chain, rewards, objective.aversion)
@@ -285,7 +290,7 @@ def _climb(mdp: FiniteMDP, objective: Objective, logits: np.ndarray) -> np.ndarr
         if len(logits) == 1:
             slope, visits = slope.sum(0, keepdims=True), visits.sum(0, keepdims=True)
         step = np.clip(rate / scale * slope / np.maximum(visits, 1e-200), -2, 2)
-        moved = np.maximum(log_softmax(logits + step, axis=2), -200)
+        moved = np.maximum(log_softmax(logits + step, axis=2), LEAST_LOG)
         trial = evaluate(mdp, moved, objective)
         change = np.abs(np.exp(moved) - np.exp(logits)).max()
         if trial.value[0] >= best.value[0] - 1e-14 * scale:

@@ -25,7 +25,7 @@ class Policy:
     hidden: tuple[np.ndarray, ...]
     head: np.ndarray
     gaussian: bool = False
-    free: np.ndarray | None = None  # which entries of the head were optimised; None for all
+    span: np.ndarray | None = None  # orthonormal [head entry, move] that it was optimised in
 
     def __post_init__(self) -> None:
         shapes = [layer.shape for layer in (*self.hidden, self.head)]
@@ -94,18 +94,20 @@ class Policy:
         if self.gaussian:
             precision = np.exp(-2 * outputs[len(outputs) // 2 :])
             return identity * np.concatenate([precision, np.full_like(precision, 2)])
-        p = np.exp(log_softmax(outputs))[1:]
-        return p[:, None] * (identity - p)
+        p = np.exp(log_softmax(outputs.astype(float)))[1:]  # 1 - p needs the digits
+        return (p[:, None] * (identity - p)).astype(outputs.dtype)
 
     def fisher(self, basis: np.ndarray, mass: np.ndarray | float = 1.0) -> np.ndarray:
-        """The head's exact Fisher matrix, summed over rows that count `mass` each."""
+        """The head's exact Fisher matrix within its span, summed over rows that count `mass` each."""
         curvature = self.curvature(self.head @ basis) * mass
         outputs, units = self.head.shape
         fisher = np.empty((outputs, units, outputs, units))
         for i, j in zip(*np.triu_indices(outputs), strict=True):
             fisher[i, :, j] = fisher[j, :, i] = (basis * curvature[i, j]) @ basis.T
-        free = np.ones(self.head.size) if self.free is None else self.free.ravel()
-        return fisher.reshape(self.head.size, -1) * np.outer(free, free)
+        flat = fisher.reshape(self.head.size, -1)
+        if self.span is None:
+            return flat
+        return self.span @ (self.span.T @ flat @ self.span) @ self.span.T
 
     def moved(self, step: np.ndarray) -> Self:
         """This policy with a flat vector added to its head."""
@@ -119,8 +121,8 @@ class Policy:
         """A safetensors file; docs/formats.md names its arrays."""
         arrays = {f"hidden.{i}": layer for i, layer in enumerate(self.hidden)}
         arrays["gaussian" if self.gaussian else "softmax"] = self.head
-        if self.free is not None:
-            arrays["free"] = self.free
+        if self.span is not None:
+            arrays["span"] = self.span
         return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
 
     @classmethod
@@ -129,7 +131,7 @@ class Policy:
         depth, gaussian = sum(name.startswith("hidden.") for name in arrays), "gaussian" in arrays
         hidden = tuple(arrays[f"hidden.{i}"] for i in range(depth))
         head = arrays["gaussian" if gaussian else "softmax"]
-        return cls(hidden, head, gaussian, arrays.get("free"))
+        return cls(hidden, head, gaussian, arrays.get("span"))
 
 
 def log_softmax(outputs: np.ndarray) -> np.ndarray:

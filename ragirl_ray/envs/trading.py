@@ -21,7 +21,8 @@ class TradingOptions(Options):
 class Trading(Simulator):
     """The position is chosen before the day's move is seen."""
 
-    defaults = Defaults(temperature=5e-4, episodes=160_000)
+    # With more directions the last layer keeps memorising single days, and never settles.
+    defaults = Defaults(5e-4, episodes=240_000, training={"directions": 14, "polish_batches": 360})
 
     def __init__(self, count: int, siblings: int, options: TradingOptions) -> None:
         self.window, self.horizon = options.window, options.horizon

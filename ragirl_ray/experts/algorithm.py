@@ -1,6 +1,7 @@
 """The RLlib algorithm that Tune runs, once for each expert."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,8 @@ class RiskAlgorithm(Algorithm):
         return self.learner_group.foreach_learner(lambda own: own).result_or_errors[0].get()
 
     def policy(self) -> Policy:
-        return self.learner.network.policy()
+        span = self.learner.polish.span if self.expert.training.step == "natural" else None
+        return replace(self.learner.network.policy(), span=span)
 
     def training_step(self) -> None:
         learner, training = self.learner, self.expert.training

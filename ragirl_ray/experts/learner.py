@@ -22,6 +22,7 @@ from ragirl_ray.risk.objective import Objective
 
 FISHER_ROWS = 3_000
 FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
+WARMTH = 0.1  # the least temperature of early exploring, as a share of a typical reward
 KEPT = ("updates", "polish", "typical_reward")  # with the weights, in a checkpoint
 
 
@@ -33,7 +34,11 @@ class RiskLearner(TorchLearner):
         self.expert = self.config.settings
         self.goal = self.expert.objective
         self.siblings = self.expert.env.build(4).siblings
-        self.updates, self.polish, self.typical_reward = 0, Polish(), 0.0
+        self.updates, self.polish, self.typical_reward = (
+            0,
+            Polish(self.expert.training.directions),
+            0.0,
+        )
         self.latest: dict[str, float] = {}
 
     @property
@@ -46,12 +51,14 @@ class RiskLearner(TorchLearner):
 
     @property
     def objective(self) -> Objective:
-        """Aversion starts at 0: an expert that fears risk from the first may never find reward."""
+        """Exploring starts bold and warm: a timid or certain expert may never find the reward."""
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
-        share = np.clip(3 * self.updates / training.explore_batches - 1, 0, 1)
-        return replace(self.goal, aversion=float(share) * self.goal.aversion)
+        done = self.updates / training.explore_batches
+        aversion = min(max(3 * done - 1, 0), 1) * self.goal.aversion
+        warmth = min(3 - 3 * done, 1) * WARMTH * self.typical_reward
+        return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]
@@ -94,7 +101,8 @@ class RiskLearner(TorchLearner):
         if not self.exploring:
             head = torch.column_stack([uphill[p] for p in network.head.parameters()])
             gradient = head.numpy().ravel().astype(float) / self.mean_length
-            fisher = self.policy.fisher(self.policy.basis(self.seen.numpy()), self.mass)
+            basis = self.policy.basis(self.seen.numpy())
+            fisher = self.policy.fisher(basis, self.mass)
             self.polish.observe(self.policy.head.ravel().astype(float), gradient, fisher)
         if not natural:
             super().apply_gradients(gradients_dict)
@@ -104,7 +112,7 @@ class RiskLearner(TorchLearner):
                 for p, part in zip(uphill, step.split([p.numel() for p in uphill]), strict=True):
                     p += part.view_as(p)
         else:
-            self._set_head(self.polish.heads[-1] + self.polish.step())
+            self._set_head(self.polish.heads[-1] + self.polish.step(basis))
         self.updates += 1
         self._freeze()
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 LARGEST_KL = 0.005  # of one step, per decision
-DAMPING = 1e-6  # of the Fisher matrix, as a share of its trace
+LARGEST_SHIFT = 2.0  # of any output; KL alone would let a nearly certain policy leap
+DAMPING = 1e-6  # as a share of the first Fisher matrix's trace
 # Successive gradients point against each other when the step overshoots. Holding their cosine
 # here keeps the step a tenth of Newton's, where the iterates' jitter does not bias their mean.
 TARGET_COSINE = -0.05
@@ -15,25 +16,38 @@ TARGET_COSINE = -0.05
 class Polish:
     """Vectors are flat heads. Gradients and the Fisher matrix are means per decision."""
 
-    fisher: np.ndarray | None = None
+    most_directions: int
+    span: np.ndarray | None = (
+        None  # [head entry, direction]: the first Fisher matrix's leading ones
+    )
+    fisher: np.ndarray | None = None  # within the span, like the gradients
+    damping: float = 0.0
     rate: float | None = None
     previous: np.ndarray | None = None  # the last natural direction
     heads: list[np.ndarray] = field(default_factory=list)
     gradients: list[np.ndarray] = field(default_factory=list)
 
     def observe(self, head: np.ndarray, gradient: np.ndarray, fisher: np.ndarray) -> None:
-        damped = fisher + (DAMPING * np.trace(fisher) + 1e-12) * np.eye(len(fisher))
+        if self.span is None:
+            self.span = (
+                np.linalg.eigh(fisher).eigenvectors[:, ::-1][:, : self.most_directions].copy()
+            )
+            self.damping = DAMPING * np.trace(fisher) + 1e-12
+        gradient, fisher = gradient @ self.span, self.span.T @ fisher @ self.span
+        damped = fisher + self.damping * np.eye(len(fisher))
         self.fisher = damped if self.fisher is None else 0.8 * self.fisher + 0.2 * damped
         self.heads.append(head)
         self.gradients.append(gradient)
 
-    def step(self) -> np.ndarray:
-        """The move that the latest gradient calls for."""
-        assert self.fisher is not None
+    def step(self, basis: np.ndarray) -> np.ndarray:
+        """The move that the latest gradient calls for, given the head's inputs [unit, row]."""
+        assert self.fisher is not None and self.span is not None
         gradient = self.gradients[-1]
         direction = np.linalg.solve(self.fisher, gradient)
         size = np.sqrt(direction @ gradient) + 1e-30
-        longest = np.sqrt(2 * LARGEST_KL) / size
+        move = self.span @ direction
+        shift = np.abs(move.reshape(-1, len(basis)).astype(basis.dtype) @ basis).max() + 1e-30
+        longest = min(np.sqrt(2 * LARGEST_KL) / size, LARGEST_SHIFT / shift)
         if self.rate is None or self.previous is None:
             self.rate = longest / 2
         else:
@@ -41,7 +55,7 @@ class Polish:
             cosine = self.previous @ gradient / (size * earlier)
             self.rate = min(self.rate * np.exp(0.3 * (cosine - TARGET_COSINE)), 2 * longest)
         self.previous = direction
-        return min(self.rate, longest) * direction
+        return min(self.rate, longest) * move
 
     def gradient_to_noise(self, floor: float) -> float:
         """The mean gradient around `average()`, over its standard error or else `floor`."""

@@ -22,6 +22,7 @@ class Training(BaseModel):
     batch_steps: int = Field(40_000, ge=1, le=5_000_000)
     explore_batches: int = Field(40, ge=0)  # on all layers
     polish_batches: int = Field(200, ge=0)  # on the last layer, before convergence is first judged
+    directions: int = Field(1_000, ge=1)  # the most that the last layer is converged in
     max_steps: int | None = Field(None, ge=1)  # the budget; by default three times the polish
     step: Literal["natural", "adam"] = "natural"
     estimator: Literal["auto", "exact", "paired", "gpomdp", "reinforce"] = "auto"

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.estimates import Fit
+from ragirl_ray.inverse.bounds import fit_bounds
 from ragirl_ray.inverse.compare import compare
 from ragirl_ray.inverse.counted import Counted
 from ragirl_ray.inverse.girl import fit_girl
@@ -16,13 +18,34 @@ from ragirl_ray.inverse.problem import Problem
 from ragirl_ray.inverse.sampled import sampled_moments
 from ragirl_ray.inverse.sums import BATCH_ROWS, Reducer
 from ragirl_ray.inverse.verdicts import fit_gmm
+from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.multipliers import Estimator
 
-__all__ = ["Counted", "Moments", "Problem", "compare", "fit_girl", "fit_gmm", "sampled", "whole"]
+__all__ = [
+    "Counted",
+    "Moments",
+    "Problem",
+    "compare",
+    "fit",
+    "fit_girl",
+    "fit_gmm",
+    "sampled",
+    "whole",
+]
 
 MOST_DIRECTIONS = 48
+MOST_DEPARTURES = 0.1  # the share of decisions in which a certain policy may still differ
+
+
+def fit(moments: Moments, problem: Problem, dynamics: FiniteMDP | None = None) -> Fit:
+    """GMM; or, for a policy that all but never varies on known dynamics, what its choices bound."""
+    found = fit_gmm(moments, problem)
+    certain = isinstance(moments, Counted) and moments.departures < MOST_DEPARTURES
+    if dynamics is not None and certain and not found["temperature"].low:
+        return fit_bounds(moments, problem, dynamics) or found  # type: ignore[arg-type]
+    return found
 
 
 def sampled(

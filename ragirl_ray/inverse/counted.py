@@ -39,10 +39,12 @@ class Counted(Moments):
         basis = policy.basis(grid)
         self.directions = leading(
             policy.fisher(basis, visits.ravel() / visits.sum()),
-            visits.sum(),
+            visits.sum() / (basis**2).sum(0).mean(),
             most_directions(self.clusters, MOST_DIRECTIONS[fitted]),
         )
-        size = len(self.directions.lengths)
+        size, self.visits = len(self.directions.lengths), visits
+        by_step = basis.reshape(len(basis), steps, states)
+        self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
         outputs = (policy.head @ basis).reshape(actions - 1, steps, states, 1)
         vectors = self.directions.vectors.reshape(*policy.head.shape, size)
         shifts = (basis.T @ vectors).reshape(actions - 1, steps, states, size)
@@ -56,10 +58,13 @@ class Counted(Moments):
         self.blocks = self._block_errors(counts)
         self.compact = np.linalg.qr(self.blocks, mode="r")
         self.feature_units = self._feature_units()
-        self.doubts = self._doubts(visits)
+        expected = visits[..., None] * np.exp(self.log_policy[..., 0])
+        self.departures = 1 - expected.max(2).sum() / visits.sum()  # from the likeliest action
+        self.doubts = self._doubts(expected)
 
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
-        slopes = np.exp(self.log_policy) * self.evaluate(self.log_policy, thetas).actions
+        exact = mdp.evaluate(self.task, self.log_policy, self.objective(thetas))
+        slopes = np.exp(self.log_policy) * exact.actions
         return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
 
     def noise(self, theta: np.ndarray) -> np.ndarray:
@@ -82,9 +87,9 @@ class Counted(Moments):
         neutral = replace(averse, aversion=0.0)
         return mdp.value(self.task, policy, neutral), mdp.value(self.task, policy, averse)
 
-    def evaluate(self, log_policy: np.ndarray, thetas: np.ndarray) -> mdp.Evaluation:
+    def objective(self, thetas: np.ndarray) -> Objective:
         numbers = thetas[:AVERSION], thetas[AVERSION], thetas[TEMPERATURE]
-        return mdp.evaluate(self.task, log_policy, Objective(self.measure, *numbers, self.gamma))
+        return Objective(self.measure, *numbers, self.gamma)
 
     def _block_errors(self, counts: Counts) -> np.ndarray:
         """[block, input]: each block's pull on the policy, the start and the transitions."""
@@ -100,7 +105,8 @@ class Counted(Moments):
 
         Second derivatives commute, so moving the policy once in each direction gives them all.
         """
-        exact, size = self.evaluate(self.log_policies, theta), self.shifts.shape[1]
+        exact = mdp.evaluate(self.task, self.log_policies, self.objective(theta))
+        size = self.shifts.shape[1]
         slopes = (self.policies * exact.actions).reshape(len(self.shifts), -1)
         hessian = self.shifts.T @ self._slope(slopes)
         first = np.einsum(
@@ -126,12 +132,11 @@ class Counted(Moments):
         sizes = np.einsum("sak,sakf->f", chances, self.task.features**2)
         return np.sqrt(np.where(sizes > 0, sizes, 1))
 
-    def _doubts(self, visits: np.ndarray) -> tuple[str, ...]:
+    def _doubts(self, expected: np.ndarray) -> tuple[str, ...]:
         if self.model.tries is None:
             return ()
-        expected = visits[..., None] * np.exp(self.log_policy[..., 0])
-        departures = (expected.sum(2) - expected.max(2)).sum()
-        if expected.sum(0)[self.model.tries == 0].sum() <= MOST_GUESSED * departures:
+        guessed = expected.sum(0)[self.model.tries == 0].sum() / expected.sum()
+        if guessed <= MOST_GUESSED * self.departures:
             return ()
         return (
             "Some likely actions were never tried in some states, so their outcomes were borrowed "

@@ -1,11 +1,12 @@
 """The generalised method of moments, for an expert that may be only nearly stationary.
 
 The criterion is g' (noise covariance + slack)^-1 g. The noise follows the parameters, which stops
-a noisy risk gradient from shrinking aversion. The slack, which is the expert's own error, does
-not, which stops the solver from running off to where noise would hide that error.
+a noisy risk gradient from shrinking aversion. On sampled gradients the slack, which is the
+expert's own error, does not, which stops the solver from running off to where noise would hide that error.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq, least_squares
 from scipy.stats import chi2
 
+from ragirl_ray.inverse.problem import AVERSION
 from ragirl_ray.inverse.space import Space
 
 RIDGE = 1e-6  # of the mean variance
@@ -46,7 +48,9 @@ def descend(
     return full(found.x)
 
 
-def weighted(space: Space, x: np.ndarray, whiten: np.ndarray) -> np.ndarray:
+def weighted(
+    space: Space, x: np.ndarray, whiten: np.ndarray, moving: np.ndarray | None = None
+) -> np.ndarray:
     """Minimises the length of `whiten @ gradient`; a vector stands for a diagonal matrix."""
     matrix = whiten if whiten.ndim == 2 else sparse.diags_array(whiten)
     return descend(
@@ -54,7 +58,8 @@ def weighted(space: Space, x: np.ndarray, whiten: np.ndarray) -> np.ndarray:
         lambda y, moving: matrix @ space.jacobian(y, moving),
         space,
         x,
-        np.arange(len(x)),
+        np.arange(len(x)) if moving is None else moving,
+        ftol=1e-5,
     )
 
 
@@ -64,10 +69,28 @@ def whitener(covariance: np.ndarray) -> np.ndarray:
     return solve_triangular(np.linalg.cholesky(covariance + ridge), identity, lower=True)
 
 
-class Criterion:
-    """Continuously updated, around a fixed slack."""
+@dataclass(frozen=True, eq=False)
+class Slack:
+    """The expert's own error, as an addition to the covariance of the gradient."""
 
-    def __init__(self, space: Space, slack: np.ndarray) -> None:
+    fixed: np.ndarray
+    scale: float = 1.0  # multiplies the noise's covariance
+    ridge: float = 0.0  # adds this share of the noise's mean variance in every direction
+
+    def widen(self, noise: np.ndarray) -> np.ndarray:
+        size = noise.shape[1]
+        even = np.sqrt(self.ridge * np.sum(noise**2) / size) * np.eye(size)
+        return np.vstack([np.sqrt(self.scale) * noise, even])
+
+    def covariance(self, noise: np.ndarray) -> np.ndarray:
+        widened = self.widen(noise)
+        return widened.T @ widened + self.fixed
+
+
+class Criterion:
+    """Continuously updated: the covariance is taken at the parameters being tried."""
+
+    def __init__(self, space: Space, slack: Slack) -> None:
         self.space, self.slack = space, slack
         self._at: bytes | None = None
 
@@ -76,8 +99,8 @@ class Criterion:
 
     def residual(self, x: np.ndarray) -> np.ndarray:
         if self._at != x.tobytes():
-            self._at, self.noise = x.tobytes(), self.space.noise(x)
-            covariance = self.noise.T @ self.noise + self.slack
+            self._at, self.noise = x.tobytes(), self.slack.widen(self.space.noise(x))
+            covariance = self.noise.T @ self.noise + self.slack.fixed
             if np.isfinite(covariance).all():
                 self.whiten = whitener(covariance)
                 self._residual = self.whiten @ self.space.gradient(x)
@@ -93,7 +116,8 @@ class Criterion:
         for column, unknown in enumerate(moving):
             moved = x.copy()
             moved[unknown] += (step := DIFFERENCE * max(abs(x[unknown]), 0.1))
-            slopes[:, column] -= loadings @ (self.space.noise(moved) - self.noise) / step
+            change = self.slack.widen(self.space.noise(moved)) - self.noise
+            slopes[:, column] -= loadings @ change / step
         return self.whiten @ slopes
 
     def minimise(self, x: np.ndarray, holding: int | None = None, ftol: float = 1e-6) -> np.ndarray:
@@ -108,65 +132,69 @@ class Solution:
     statistic: float  # J, with no slack
     freedom: int
     unexplained: float
-    slack: np.ndarray
+    slack: Slack
+    whiten: np.ndarray  # of the noise with that slack
 
 
 def solutions(space: Space) -> list[Solution]:
-    """Iterated GMM from several starts: one solution for each distinct minimum."""
+    """The distinct minima that are reached from several aversions."""
     identity = np.eye(len(space.moments.directions.lengths))
-    firsts: list[np.ndarray] = []
-    for start in space.starts():
-        x = weighted(space, start, identity)
-        if not any(np.allclose(x, other, rtol=0.05, atol=1e-3) for other in firsts):
-            firsts.append(x)
-    found = []
-    for x in firsts:
-        for _ in range(3):
-            covariance, slack = _covariances(space, x)
-            x = weighted(space, x, whitener(covariance + slack))
-        found.append(judge(space, x))
+    others = np.flatnonzero(space.free != len(space.held) + AVERSION)
+    starts = [weighted(space, x, identity, others) for x in space.starts()]
+    sampled = space.moments.source == "sampled"
+    if not sampled:
+        starts = sorted(starts, key=lambda x: judge(space, x).statistic)[:2]
+    found: list[Solution] = []
+    for x in starts:
+        for _ in range(3 if sampled else 1):
+            if sampled:  # iterated GMM, which cannot run off
+                x = weighted(space, x, judge(space, x).whiten)
+            else:  # with fixed weights, any smaller reward would look better
+                x = Criterion(space, Slack(_floor(space, x))).minimise(x, ftol=1e-3)
+            if any(alike(x, earlier.x) for earlier in found):
+                break
+        else:
+            found.append(judge(space, x))
     return found
+
+
+def alike(x: np.ndarray, other: np.ndarray) -> bool:
+    return np.allclose(x, other, rtol=0.05, atol=1e-3)
 
 
 def judge(space: Space, x: np.ndarray) -> Solution:
     """How well the parameters fit, and the slack that their misfit calls for."""
-    (covariance, slack), gradient = _covariances(space, x), space.gradient(x)
-    whiten = whitener(covariance + slack)
-    residual = whiten @ gradient
-    beyond = residual @ residual - np.trace(whiten @ covariance @ whiten.T)
+    noise, gradient, none = space.noise(x), space.gradient(x), Slack(_floor(space, x))
+    # A covariance estimated from few clusters inflates a criterion.
+    deflate = 1 - len(gradient) / space.moments.clusters
+    freedom = max(len(gradient) - len(x), 0)
+
+    def statistic(slack: Slack) -> float:
+        return deflate * float(np.sum((whitener(slack.covariance(noise)) @ gradient) ** 2))
+
+    raw, slack = statistic(none), none
+    if freedom and raw > freedom:
+        if space.moments.source == "sampled":  # training's error is shaped like sampling's
+            slack = Slack(none.fixed + (raw / freedom - 1) * none.covariance(noise))
+        elif chi2.sf(raw, freedom) > 0.01:
+            slack = replace(none, scale=raw / freedom)
+        else:  # exact gradients have almost no noise in some directions, but the expert errs in all
+            slack = _ridge(none, lambda slack: statistic(slack) - freedom, raw / freedom)
+    whiten = whitener(slack.covariance(noise))
+    beyond = np.sum((whiten @ gradient) ** 2) - np.sum((noise @ whiten.T) ** 2)
     size = np.linalg.norm(whiten @ space.terms(x), axis=0).max() + 1e-200
-    statistic = _small_sample(space) * np.sum((whitener(covariance) @ gradient) ** 2)
-    unexplained = min(np.sqrt(max(beyond, 0)) / size, 1)
-    return Solution(space, x, float(statistic), _freedom(space), float(unexplained), slack)
+    unexplained = float(min(np.sqrt(max(beyond, 0)) / size, 1))
+    return Solution(space, x, raw, freedom, unexplained, slack, whiten)
 
 
-def _freedom(space: Space) -> int:
-    return max(len(space.moments.directions.lengths) - len(space.free), 0)
+def _ridge(none: Slack, excess: Callable[[Slack], float], ratio: float) -> Slack:
+    """The ridge at which J has no excess; where there is no noise at all, a larger floor."""
+    if excess(replace(none, ridge=1e12)) > 0:
+        return Slack(none.fixed * ratio)
+    power = brentq(lambda p: excess(replace(none, ridge=10.0**p)), -30, 12, xtol=1e-3)
+    return replace(none, ridge=10.0**power)
 
 
-def _small_sample(space: Space) -> float:
-    """A covariance estimated from few clusters inflates a criterion by the inverse of this."""
-    return 1 - len(space.moments.directions.lengths) / space.moments.clusters
-
-
-def _covariances(space: Space, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The noise's covariance, and the slack that brings J down to its degrees of freedom."""
-    noise, gradient = space.noise(x), space.gradient(x)
-    identity = np.eye(len(gradient))
-    floor = PRECISION**2 * (np.sum(space.terms(x) ** 2) + 1e-12) / len(identity) * identity
-    covariance = noise.T @ noise + floor
-    expected = _freedom(space) / _small_sample(space)
-
-    def statistic(slack: np.ndarray | float) -> float:
-        return float(np.sum((whitener(covariance + slack) @ gradient) ** 2))
-
-    if not expected or (raw := statistic(0.0)) <= expected:
-        return covariance, floor
-    # Sampled training leaves an error shaped like the sampling noise. Exact gradients have almost
-    # no noise in some directions, so a clear excess there is spread evenly over all of them.
-    clear = chi2.sf(raw * _small_sample(space), _freedom(space)) < 0.01
-    if space.moments.source == "sampled" or not clear:
-        return covariance, floor + (raw / expected - 1) * covariance
-    most = gradient @ gradient / expected
-    share = brentq(lambda s: statistic(s**4 * most * identity) - expected, 0, 1.01, xtol=1e-6)
-    return covariance, floor + share**4 * most * identity
+def _floor(space: Space, x: np.ndarray) -> np.ndarray:
+    terms = space.terms(x)
+    return PRECISION**2 * (np.sum(terms**2) + 1e-12) / len(terms) * np.eye(len(terms))

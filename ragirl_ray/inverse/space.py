@@ -86,7 +86,7 @@ class Space:
         """Neutral, averse and seeking; and each way up, where no weight is held."""
         starts = []
         for sign in (1, -1) if np.isnan(self.held[:AVERSION]).all() else (0,):
-            for aversion in (0.01, 0.9, -0.5):
+            for aversion in (0.01, 0.3, 0.9, -0.3):
                 x = np.array([*[sign * 0.5] * (len(self.held) - 3), aversion, 0.1, 0])[self.free]
                 starts.append(x)
         return list(np.unique(starts, axis=0))

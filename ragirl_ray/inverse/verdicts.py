@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from ragirl_ray.estimates import Estimate, Fit, Verdict
-from ragirl_ray.inverse.gmm import Criterion, Solution, judge, solutions
+from ragirl_ray.inverse.gmm import Criterion, Solution, alike, judge, solutions
 from ragirl_ray.inverse.intervals import Profile, profile
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION, Moments
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE, Problem
@@ -99,7 +99,7 @@ def _minima(
         if criterion(rival.x) > 5 * floor + 100:
             continue
         x = criterion.minimise(rival.x, ftol=1e-4)
-        if not any(c.space is rival.space and np.allclose(x, y, 0.05, 1e-3) for c, y in minima):
+        if not any(c.space is rival.space and alike(x, y) for c, y in minima):
             minima.append((criterion, x))
     return best, [criterion for criterion, _ in minima], [x for _, x in minima]
 

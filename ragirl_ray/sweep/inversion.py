@@ -97,7 +97,7 @@ class _Observed:
         return [found[measure] for measure in measures]
 
     def fit_gmm(self, moments: inverse.Moments) -> Fit:
-        return inverse.fit_gmm(moments, self.problem)
+        return inverse.fit(moments, self.problem, self.env.mdp)
 
     def whole(self, measures: list[risk.Measure], estimator: str) -> list[inverse.Moments]:
         # One shard: a measure that is no polynomial keeps thousands of numbers for each episode.

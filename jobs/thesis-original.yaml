@@ -1,0 +1,36 @@
+# The thesis's own protocol: no temperature, its features with weights on the simplex, a
+# first-order step on every layer, and its sample sizes. `girl` then takes the gradient's length
+# over all of the network's parameters.
+name: thesis-original
+seeds: [0]
+experiments:
+  - &trading
+    env: trading
+    env_options: {features: thesis}
+    risk: mean-variance
+    aversion: [1, 4, 6, 20, 100]
+    temperature: 0
+    fix: {temperature: 0}
+    episodes: 1000
+    training: &training {step: adam, estimator: gpomdp, batch_steps: 10000, max_steps: 10000000}
+  - <<: *trading
+    risk: mean-volatility
+    aversion: [10, 20, 27, 30, 50, 130]
+  - <<: *trading
+    env: portfolio
+    aversion: [0, 0.1, 0.3, 0.5, 0.7, 1]
+    training: {<<: *training, estimator: reinforce}
+  # The thesis gives the gridworld's aversions to its estimator, and asks only for the weights.
+  # Its 5,000 steps are about 500 episodes.
+  - &gridworld
+    <<: *trading
+    env: gridworld
+    risk: entropic
+    aversion: 0.3
+    fix: {temperature: 0, aversion: 0.3}
+    episodes: 500
+    training: {step: adam, estimator: reinforce, batch_steps: 6000, max_steps: 6000000}
+  - {<<: *gridworld, aversion: 0.5, fix: {temperature: 0, aversion: 0.5}}
+  - {<<: *gridworld, aversion: 0.7, fix: {temperature: 0, aversion: 0.7}}
+  - {<<: *gridworld, aversion: 1, fix: {temperature: 0, aversion: 1}}
+  - {<<: *gridworld, aversion: 2, fix: {temperature: 0, aversion: 2}}
