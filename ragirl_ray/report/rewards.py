@@ -12,7 +12,7 @@ from ragirl_ray.report.style import BLUE, GREY, INK, panels
 
 def rewards_figure(outcomes: Sequence[Outcome]) -> Figure:
     """Two panels for each experiment, on one scale. Call it inside `styled()`."""
-    figure, axes = panels(2 * len(outcomes), 4, size=(2.1, 1.9), gap=(0.85, 0.95), right=0.7)
+    figure, axes = panels(2 * len(outcomes), 4, size=(2.1, 1.9), gap=(1.15, 0.95), right=0.7)
     for outcome, pair in zip(outcomes, zip(axes[::2], axes[1::2], strict=True), strict=True):
         rewards = {"true": outcome.true, "recovered": outcome.recovered}
         for panel, (name, reward) in zip(pair, rewards.items(), strict=True):

@@ -1,6 +1,6 @@
 """Ng and Russell's four experiments, as concurrent Ray tasks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 
 import ray
@@ -28,7 +28,7 @@ def _run(experiment: Callable[[], Outcome]) -> Outcome:
 
 def reproduce(
     chosen: Mapping[str, Callable[[], Outcome]], address: str | None = None
-) -> Iterator[tuple[str, Outcome]]:
+) -> Generator[tuple[str, Outcome], None, None]:
     """Each experiment's name and outcome as it finishes. Failures are raised after the rest."""
     task, failures = ray.remote(_run), []
     with connect(address):
