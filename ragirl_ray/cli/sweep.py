@@ -49,7 +49,7 @@ def command(*stages: str) -> Callable[..., None]:
             if error.results:
                 _conclude(out)
             raise
-        if "invert" in stages and len(table):
+        if len(table):
             _conclude(out)
 
     return run

@@ -74,7 +74,10 @@ def _lease(folder: Folder) -> Iterator[None]:
                 break
             if now != seen:
                 raise _busy(folder)
-    folder.write(LOCK, mine := uuid4().hex.encode())
+    try:
+        folder.write(LOCK, mine := uuid4().hex.encode())
+    except WorkError as error:  # no such bucket, or no permission
+        raise InputError(str(error)) from None
     time.sleep(BEAT_SECONDS / 2)  # of two that start together, the later write wins
     if folder.read(LOCK) != mine:
         raise _busy(folder)

@@ -87,7 +87,7 @@ def _run(
         _introduce(status, folder, pipeline)
         with display.showing():
             pipeline.run(record.title, folder)
-        results = [r for w in works if w.status.stage == "done" and (r := w.read_result())]
+        results = [result for work in works if "invert" in stages and (result := work.result())]
         if results:
             write_results(folder, results)  # first: the numbers outlive a fault in the figures
             write_report(folder, results, record)

@@ -8,7 +8,6 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ragirl_ray.errors import WorkError
 from ragirl_ray.estimates import Result
 from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import DiskFull, Folder
@@ -48,11 +47,14 @@ class Work:
             self.status.steps, self.status.gradient_to_noise = last.steps, last.gradient_to_noise
         return trained is not None
 
-    def read_result(self) -> Result | None:
-        if result := self.policy and self.files.result(self.plan.result_key(self.policy)):
+    def result(self) -> Result | None:
+        return self.files.result(self.plan.result_key(self.policy)) if self.policy else None
+
+    def read_result(self) -> bool:
+        if result := self.result():
             found = aversion_found(result) or aversion_found(result, "girl")
             self.status.stage, self.status.estimate = "done", found
-        return result or None
+        return result is not None
 
 
 class Pipeline:
@@ -138,10 +140,8 @@ class Pipeline:
         self._sample(work)
 
     def _training_ended(self, error: Exception | None) -> None:
-        if error or self.trials:
-            raise error or WorkError(
-                f"Tune stopped before it had trained {', '.join(self.trials)}."
-            )
+        if error:
+            raise error
         self.tuning = False
 
     def _sample(self, work: Work) -> None:

@@ -15,6 +15,7 @@ from ragirl_ray.sweep.job import Bundle
 from ragirl_ray.sweep.tasks import Failure, guarded
 
 RETRIES = 3  # of a trial or task whose process or node died
+LOST = f"Its process died {RETRIES + 1} times. Is a node short of memory?"
 _remote = ray.remote(max_retries=0)(guarded)  # a retry may need another lane, so it is done here
 
 
@@ -110,6 +111,5 @@ class Pool:
             if task.losses <= RETRIES:
                 self.waiting.appendleft(task)
                 return
-            message = f"Its task was lost {task.losses} times. Is a node short of memory?"
-            outcome = Failure(message, str(error))
+            outcome = Failure(LOST, str(error))
         task.then(outcome)

@@ -21,7 +21,7 @@ from ragirl_ray.errors import WorkError
 from ragirl_ray.store.folder import DiskFull, Folder, is_disk_full
 from ragirl_ray.sweep.cluster import environment
 from ragirl_ray.sweep.plan import Plan
-from ragirl_ray.sweep.pool import RETRIES
+from ragirl_ray.sweep.pool import LOST, RETRIES
 from ragirl_ray.sweep.tasks import Failure
 from ragirl_ray.sweep.trial import TrainExpert
 
@@ -47,6 +47,7 @@ class _Lender(FIFOScheduler):
         super().__init__()
         self.listener, self.returned = listener, returned
         self.lent: dict[str, Any] = {}
+        self.ended: set[str] = set()  # trained or failed, and reported
 
     def __reduce__(self) -> tuple:
         return FIFOScheduler, ()  # Tune pickles its scheduler, for a restore that is never used
@@ -54,19 +55,23 @@ class _Lender(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         expert = trial.config["expert"]
         if "message" in result:
-            self.listener.failed(expert, Failure(*(result[name] for name in Failure._fields)))
+            self.fail(expert, Failure(*(result[name] for name in Failure._fields)))
             return self.STOP
         self.listener.progressed(expert, result)
         if "reservation" not in result:
             return self.CONTINUE
         self.lent[expert] = trial
+        self.ended.add(expert)
         self.listener.trained(expert, result["reservation"])
         return self.NOOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        if trial.config["expert"] not in self.lent and not trial.should_recover():
-            message = f"Its trial was lost {RETRIES + 1} times. Is a node short of memory?"
-            self.listener.failed(trial.config["expert"], Failure(message, trial.get_error() or ""))
+        if not trial.should_recover():
+            self.fail(trial.config["expert"], Failure(LOST, trial.get_error() or ""))
+
+    def fail(self, expert: str, failure: Failure) -> None:
+        self.ended.add(expert)
+        self.listener.failed(expert, failure)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
         while not self.returned.empty():  # Tune calls this on every turn of its loop
@@ -98,7 +103,7 @@ def training(
 
     def run() -> None:
         try:
-            _tuner(title, plans, folder, _Lender(listener, returned), _Halt(halt)).fit()
+            _train_all(title, plans, folder, _Lender(listener, returned), _Halt(halt))
         except Exception as error:
             cause = error.__cause__ or error
             full = is_disk_full(cause) or "No space left" in str(cause)
@@ -117,6 +122,17 @@ def training(
         finally:
             halt.set()
             thread.join()
+
+
+def _train_all(title: str, plans: list[Plan], folder: Folder, lender: _Lender, halt: _Halt) -> None:
+    """Tune drops a trial, with no retry, if it is handed a reused actor that has died."""
+    for _ in range(RETRIES + 1):
+        _tuner(title, plans, folder, lender, halt).fit()
+        plans = [plan for plan in plans if plan.id not in lender.ended]
+        if not plans or halt.stop_all():
+            return
+    for plan in plans:
+        lender.fail(plan.id, Failure(LOST))
 
 
 @contextmanager
