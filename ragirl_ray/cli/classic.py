@@ -3,8 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,8 +42,6 @@ def lp(
     """Find a reward for each state that makes a policy optimal, and write reward.csv."""
     from ragirl_ray.classic import finite
     from ragirl_ray.readers.arrays_file import read_npz
-    from ragirl_ray.store.folder import Folder
-    from ragirl_ray.store.lock import locked
     from ragirl_ray.store.output import file_digest, versions
 
     arrays = read_npz(file, ("transitions", "policy"))
@@ -69,7 +67,7 @@ def lp(
     else:
         print("The policy is the only optimal one.")
     print("Other rewards explain it too: this one has the widest margins for its size.")
-    with locked(folder := Folder(out)):
+    with _held(out) as folder:
         _save(folder, files)
 
 
@@ -83,12 +81,10 @@ def reproduce(
 ) -> None:
     """Run the paper's four experiments, and draw each true reward beside the recovered one."""
     from ragirl_ray.cli.tables import console, number, table
-    from ragirl_ray.store.folder import Folder
-    from ragirl_ray.store.lock import locked
     from ragirl_ray.sweep import reproduce as tasks
 
     chosen, finished = tasks.experiments(seed), {}
-    with locked(folder := Folder(out)), closing(tasks.reproduce(chosen, address)) as running:
+    with _held(out) as folder, closing(tasks.reproduce(chosen, address)) as running:
         try:
             for name, outcome in running:
                 finished[name] = outcome
@@ -120,6 +116,18 @@ def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([header, *rows])
     return text.getvalue().encode()
+
+
+@contextmanager
+def _held(out: str) -> "Iterator[Folder]":
+    from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.lock import locked
+    from ragirl_ray.store.output import check_output
+
+    if not (folder := Folder(out)).exists():
+        check_output(folder, "sweep")  # a new folder must be somewhere that a sweep's could be
+    with locked(folder):
+        yield folder
 
 
 def _save(folder: "Folder", files: dict[str, bytes]) -> None:

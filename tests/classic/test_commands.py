@@ -62,6 +62,14 @@ def test_lp_refuses_bad_input_and_writes_nothing(lp, tmp_path, capsys, arrays, m
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("out", "message"), [("runtime_resources/out", "Ray deletes"), ("mdp.npz", "Cannot write")]
+)
+def test_lp_refuses_a_folder_that_cannot_keep_results(lp, capsys, out, message):
+    assert lp("--out", out, transitions=SWITCH, policy=[1, 1]) == 2
+    assert message in capsys.readouterr().err
+
+
 def test_reproduce_gives_the_papers_results(tmp_path):
     command = [sys.executable, "-m", "ragirl_ray.cli", "classic", "reproduce", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
