@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
 from ragirl_ray import envs, mdp
@@ -21,7 +22,7 @@ from ragirl_ray.sweep.job import find_job, read_job
 METHODS = ("gmm", "girl", "neutral-girl", "maxent", "trajectory-lp")
 # A short way between obstacles, and longer ways round them.
 OTHER_MAP = ["......", "......", ".XXXX.", "S....G", ".XXXX."]
-RANDOM_MAPS = 4
+RANDOM_MAPS = 30
 
 
 def random_map(seed):
@@ -57,24 +58,43 @@ def objective(values):
     return Objective(measure("entropic"), np.array(values[:2]), values[2])
 
 
+def optimum(task, values):
+    """The policy [step, state, action], by backward induction, which is exact for this measure."""
+    rewards, aversion = task.features @ values[:2], values[2]
+    later, steps = np.zeros(task.states + 1), []
+    for _ in range(task.horizon):
+        returns = rewards + later[task.successors]
+        if aversion:
+            worth = -logsumexp(-aversion * returns, -1, task.probabilities) / aversion
+        else:
+            worth = (task.probabilities * returns).sum(-1)
+        later[:-1] = worth.max(1)
+        steps.append(worth.argmax(1))
+    return np.eye(task.actions)[np.array(steps[::-1])]
+
+
 def regrets(tasks, true, recovered):
     """[method, map]: the certainty equivalent lost by acting on each recovered objective."""
 
     def worth(values):
         if values is None:
             return np.full(len(tasks), np.nan)
-        policies = [mdp.solve(task, objective(values)) for task in tasks]
+        policies = [optimum(task, values) for task in tasks]
         return [mdp.value(*pair, objective(true)) for pair in zip(tasks, policies, strict=True)]
 
-    return np.subtract(worth(true), [worth(values) for values in recovered])
+    best, solved = worth(true), mdp.solve(tasks[0], objective(true))
+    np.testing.assert_allclose(best[0], mdp.value(tasks[0], solved, objective(true)), rtol=1e-6)
+    return np.subtract(best, [worth(values) for values in recovered])
 
 
-def print_table(title, by_aversion, form):
+def print_table(title, by_aversion, form, mean=True):
     """Each cell is the mean over seeds."""
     print(f"\n{title}\n\n| True aversion | " + " | ".join(f"`{m}`" for m in METHODS) + " |")
     print("|---" + "|--:" * len(METHODS) + "|")
     means = {f"{key:g}": np.mean(by_aversion[key], 0) for key in sorted(by_aversion)}
-    for label, row in (means | {"Mean": np.mean(list(means.values()), 0)}).items():
+    if mean:
+        means["Mean"] = np.mean(list(means.values()), 0)
+    for label, row in means.items():
         print(f"| {label} | " + " | ".join(format(value, form) for value in row) + " |")
 
 
@@ -86,16 +106,18 @@ def main():
     given = parser.parse_args()
     maps = [OTHER_MAP, *map(random_map, range(RANDOM_MAPS))]
     tasks = [envs.resolve("gridworld", {"map": rows}, Path()).build(1).mdp for rows in maps]
-    errors, on_other, on_random = (defaultdict(list) for _ in range(3))
+    aversions, errors, on_other, on_random = (defaultdict(list) for _ in range(4))
     for methods in fits(given.job, given.out, given.seeds).values():
         true = numbers(methods["gmm"], "truth")
         recovered = [numbers(methods[method], "estimate") for method in METHODS]
+        aversions[true[2]].append([each[2] if each else np.nan for each in recovered])
         ratios = np.array([each[1] / each[0] if each else np.nan for each in recovered])
         errors[true[2]].append(np.abs(ratios / (true[1] / true[0]) - 1))
         with threadpool_limits(1):
             lost = regrets(tasks, true, recovered)
         on_other[true[2]].append(lost[:, 0])
         on_random[true[2]].append(lost[:, 1:].mean(1))
+    print_table("Aversion, as estimated or assumed", aversions, ".3f", mean=False)
     print_table("Relative error of the step's weight, with the obstacle's at 1", errors, ".1%")
     print_table(f"Regret on the map `{'` `'.join(OTHER_MAP)}`", on_other, "z.4f")
     print_table(f"Mean regret on {RANDOM_MAPS} random maps", on_random, "z.4f")
