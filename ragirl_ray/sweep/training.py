@@ -156,6 +156,7 @@ def _tuner(title: str, plans: list[Plan], folder: Folder, lender: _Lender, halt:
         plans={plan.id: plan for plan in plans},
         save_seconds=CHECKPOINT_SECONDS,
     )
+    trainable.__qualname__ = TrainExpert.__name__  # Ray's dashboard would show "_Inner"
     bundles = {plan.id: plan.resources.trial.bundle for plan in plans}
     space = {
         "run": title,

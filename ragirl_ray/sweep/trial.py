@@ -18,7 +18,7 @@ from ragirl_ray.sweep.tasks import Failure
 
 
 class TrainExpert(tune.Trainable):
-    """Holds the algorithm rather than being one, so that the driver never imports torch.
+    """Holds the algorithm rather than being one, so that the driver never imports RLlib.
 
     An error in the work is reported as a result. What Tune retries is a process that died.
     """

@@ -1,0 +1,73 @@
+"""Help, exit statuses, tables and packaging."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from ragirl_ray.cli import main
+from ragirl_ray.cli.tables import print_aversions, print_results
+from ragirl_ray.estimates import Estimate, Fit, Result
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*words, **options):
+    return subprocess.run([sys.executable, *words], capture_output=True, text=True, **options)
+
+
+@pytest.mark.parametrize("command", [[], ["sweep"]])
+def test_help_imports_nothing_heavy(command):
+    ran = python("-X", "importtime", "-m", "ragirl_ray.cli", *command, "--help")
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert ran.returncode == 0 and "Usage: ragirl" in ran.stdout
+    assert "typer" in imported
+    assert not imported & {"numpy", "ray", "torch", "pyarrow", "duckdb"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("sweep absent.yaml --out out", "no job file absent.yaml. Built-in jobs: quickstart"),
+        ("sweep job.yaml --out out --seeds 1,b", "--seeds takes whole numbers"),
+        ("sweep job.yaml --out out --cpus 0", "--cpus must be 1 or more"),
+        ("sweep job.yaml --out out --cpus 1 --address auto", "--cpus sizes a local Ray"),
+        ("sweep job.yaml --out out --address http://127.0.0.1:8265", "ray job submit"),
+        ("sweep job.yaml --out .", "not a ragirl run"),
+        ("sweep job.yaml --out nowhere://out", "Cannot open nowhere://out"),
+        ("sample job.yaml --out out", "Run `ragirl train` first"),
+        ("status out", "does not exist"),
+        ("report .", "not a ragirl run"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, monkeypatch, capsys, words, message):
+    job = tmp_path / "job.yaml"
+    job.write_text("experiments: [{env: portfolio, risk: entropic, aversion: 1}]")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["ragirl", *words.split()])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert message in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [job]
+
+
+@pytest.mark.parametrize("show", [print_results, print_aversions])
+def test_a_table_shows_users_text_as_it_is(capsys, show):
+    row = Estimate(parameter="aversion", estimate=-1.23456, low=-2, high=float("inf"), verdict="ok")
+    fit = Fit(risk="entropic", method="gmm", estimates=[row])
+    show([Result(expert="[/red] :smile:", policy="known", risk="entropic", fits=[fit])])
+    text = capsys.readouterr().out
+    assert all(part in text for part in ("[/red] :smile:", "-1.235", "-2 to inf", "ok"))
+
+
+def test_the_wheel_carries_the_jobs_and_the_reports_templates(tmp_path):
+    built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    script = "from ragirl_ray.sweep.job import find_job; print(find_job('quickstart'))"
+    found = python("-c", script, cwd=tmp_path).stdout.strip()
+    assert found == str(tmp_path / "ragirl_ray/jobs/quickstart.yaml")
+    assert list(tmp_path.glob("ragirl_ray/report/templates/*.css"))

@@ -1,0 +1,208 @@
+"""What a second run reuses, and what it must not. These share one Ray session."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import boto3
+import pyarrow.dataset as ds
+import pytest
+import yaml
+from moto.server import ThreadedMotoServer
+
+from ragirl_ray import InputError, WorkError, run_sweep
+from ragirl_ray.store.folder import Folder
+from ragirl_ray.store.results import read_results
+from ragirl_ray.store.status import read_status
+from ragirl_ray.sweep import driver, training
+from ragirl_ray.sweep.cluster import connect, environment
+from tests.sweep.support import Traps, estimates, stamps
+
+POLICIES, SHARDS, FITS = "policies/*", "episodes/*/*", "experts/*/result-*"
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def traps(tmp_path_factory, reference):
+    traps = Traps(tmp_path_factory.mktemp("traps"))
+    with environment(traps.variables | KEYS), connect(cpus=2):
+        yield traps
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """Drawing them would take longer than these runs do."""
+    monkeypatch.setattr(driver, "write_report", lambda *_: None)
+
+
+def change(job, only=False, **keys):
+    """Set keys of the job's first experiment, and with `only` drop the others."""
+    fields = yaml.safe_load(job.read_text())
+    fields["experiments"][0].update(keys)
+    fields["experiments"] = fields["experiments"][: 1 if only else None]
+    job.write_text(yaml.safe_dump(fields, sort_keys=False))
+
+
+def test_a_moved_run_resumes_with_nothing_to_do(job, moved, reference):
+    before = stamps(moved, POLICIES, SHARDS, FITS)
+    table = run_sweep(job, moved)
+    assert stamps(moved, POLICIES, SHARDS, FITS) == before
+    assert estimates(moved) == estimates(reference.out)
+    assert len(table) == len(estimates(moved).splitlines()) - 1
+    assert not (moved / "earlier").exists()
+
+
+def test_damaged_files_are_made_again(job, moved, reference):
+    flipped, cut, gone, *_ = shards = sorted(moved.glob(SHARDS))
+    whole = [shard.read_bytes() for shard in shards]
+    flipped.write_bytes(whole[0][:500] + bytes([whole[0][500] ^ 1]) + whole[0][501:])
+    cut.write_bytes(whole[1][:-100])
+    gone.unlink()
+    min(moved.glob(FITS)).write_text("{")
+    max(moved.glob(POLICIES)).write_bytes(b"")
+    run_sweep(job, moved)
+    assert [shard.read_bytes() for shard in shards] == whole
+    assert estimates(moved) == estimates(reference.out)
+
+
+def test_a_new_aversion_reuses_the_finished_experts(job, moved, reference):
+    before = stamps(moved, POLICIES, SHARDS, FITS)
+    change(job, aversion=[0.05, 0.1, 0.3, 0.6])
+    run_sweep(job, moved)
+    assert stamps(moved, POLICIES, SHARDS, FITS).items() > before.items()
+    assert read_results(moved)[1:] == read_results(reference.out)
+    assert not (moved / "earlier").exists()
+
+
+def test_new_inversion_settings_reuse_episodes_and_keep_the_earlier_results(job, moved, reference):
+    before = stamps(moved, POLICIES, SHARDS)
+    change(job, fix={"temperature": 0.05})
+    run_sweep(job, moved)
+    assert stamps(moved, POLICIES, SHARDS) == before
+    assert read_results(moved)[0].fits[0]["temperature"].fixed
+    assert estimates(moved / "earlier/001") == estimates(reference.out)
+    assert (moved / "earlier/001/report.html").exists()
+
+
+def test_fewer_episodes_reuse_the_policy_and_leave_no_old_shard_in_the_dataset(job, moved):
+    before, shards = stamps(moved, POLICIES), stamps(moved, "episodes/*trading*/*")
+    job.write_text(job.read_text().replace("20400", "1000"))
+    run_sweep(job, moved)
+    assert stamps(moved, POLICIES) == before
+    (trading,) = moved.glob("episodes/*trading*")
+    assert ds.dataset(trading).count_rows() == 1000 * 50
+    assert read_results(moved)[-1].episodes == 1000
+    assert stamps(moved / "earlier/002", SHARDS) == shards
+
+
+def test_an_edit_to_the_environment_reaches_workers_that_had_imported_it(job, moved, reference):
+    change(job, only=True, aversion=0.1)
+    source = job.with_name("coins.py")
+    source.write_text(source.read_text().replace("else 0.6", "else 0.75"))
+    run_sweep(job, moved)
+    (result,) = read_results(moved)
+    assert result.expert != read_results(reference.out)[0].expert
+    gains = ds.dataset(moved / f"episodes/expert={result.expert}").to_table()["feature_gain"]
+    assert 0.75 in gains.to_pylist()
+    assert len(list(moved.glob(POLICIES))) == 5
+
+
+def test_the_stages_one_by_one_give_the_same_results(job, tmp_path, reference):
+    out = tmp_path / "out"
+    with pytest.raises(InputError, match="ragirl train"):
+        run_sweep(job, out, stages=["sample"])
+    assert not out.exists()
+    run_sweep(job, out, stages=["train"])
+    assert not stamps(out, SHARDS)
+    with pytest.raises(InputError, match="ragirl sample"):
+        run_sweep(job, out, stages=["invert"])
+    run_sweep(job, out, stages=["sample"])
+    assert {expert.stage for expert in read_status(out).experts} == {"sampled"}
+    run_sweep(job, out, stages=["invert"])
+    assert estimates(out) == estimates(reference.out)
+
+
+def test_failed_experts_are_named_and_the_others_are_kept(job, moved, reference):
+    fields = yaml.safe_load(job.read_text())
+    for stage in ("train", "sample", "invert"):
+        broken = {"aversion": 1, "env_options": {"fails_in": stage}}
+        fields["experiments"].append(fields["experiments"][0] | broken)
+    job.write_text(yaml.safe_dump(fields, sort_keys=False))
+    with pytest.raises(WorkError, match="3 of 7 experts") as raised:
+        run_sweep(job, moved)
+    status = read_status(moved)
+    assert status.state == "failed"
+    for expert, stage in zip(status.experts[4:], ("train", "sampl", "invert"), strict=True):
+        assert f"{expert.expert} failed in {stage}ing: ZeroDivisionError" in str(raised.value)
+        assert "coins.py" in (moved / "experts" / expert.expert / "error.txt").read_text()
+    assert estimates(moved) == estimates(reference.out)
+
+
+def test_a_killed_trial_and_killed_tasks_change_nothing(
+    job, tmp_path, traps, reference, monkeypatch
+):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0.0)
+    stages = ("train", "sample", "invert")
+    for stage in stages:
+        traps.set(stage)
+    with ThreadPoolExecutor() as threads:
+        sweep = threads.submit(run_sweep, job, tmp_path / "out")
+        for killing in [
+            threads.submit(lambda s=s: traps.caught(s, lambda: not sweep.done()).kill())
+            for s in stages
+        ]:
+            killing.result()
+        sweep.result()
+    assert estimates(tmp_path / "out") == estimates(reference.out)
+    logs = [log.read_text().splitlines() for log in tmp_path.glob("out/tune/*/*/result.json")]
+    restored = [
+        row for log in logs for row in map(json.loads, log)
+        if row["iterations_since_restore"] < row["training_iteration"]
+    ]  # fmt: skip
+    assert restored, "the trial should have gone on from its checkpoint"
+
+
+@pytest.mark.parametrize("need", [{"cpus": 3}, {"memory_gb": 1e6}, {"custom": {"licence": 1}}])
+@pytest.mark.parametrize("kind", ["trial", "task"])
+def test_work_that_no_node_can_take_is_refused_and_the_folder_is_untouched(job, moved, kind, need):
+    before = stamps(moved, "[!.]*")
+    change(job, episodes=800, resources={kind: need})
+    with pytest.raises(InputError, match=f"resources.{kind}: no node can ever give"):
+        run_sweep(job, moved)
+    assert stamps(moved, "[!.]*") == before
+
+
+def test_a_task_too_big_for_a_trials_reservation_still_runs(job, tmp_path, reference):
+    change(job, only=True, aversion=0.1, resources={"task": {"cpus": 2}})
+    run_sweep(job, tmp_path / "out")
+    assert read_results(tmp_path / "out") == read_results(reference.out)[:1]
+
+
+def test_the_run_folder_can_be_on_s3(job, reference):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        host = "{}:{}".format(*server.get_host_and_port())
+        boto3.client("s3", endpoint_url=f"http://{host}").create_bucket(Bucket="runs")
+        query = f"scheme=http&endpoint_override={host}&region=us-east-1"
+        with pytest.raises(InputError, match="s3://absent/small"):
+            run_sweep(job, f"s3://absent/small?{query}")
+        out = Folder(f"s3://runs/small?{query}")
+        run_sweep(job, str(out))
+        assert out.read("estimates.csv") == estimates_bytes(reference)
+        assert read_status(out).state == "finished"
+        assert any("tfevents" in name for name in out.names("tune", recursive=True))
+        change(job, episodes=200)
+        run_sweep(job, str(out))
+        assert read_results(out)[0].episodes == 200
+        assert out.read("earlier/001/estimates.csv") == estimates_bytes(reference)
+    finally:
+        server.stop()
+
+
+def estimates_bytes(reference):
+    return (reference.out / "estimates.csv").read_bytes()
