@@ -22,6 +22,7 @@ from ragirl_ray.report.marks import (
     Chart,
     Look,
     extent,
+    finite,
     frame,
     intervals,
     joined,
@@ -44,7 +45,9 @@ Methods = dict[str, Marks]
 def charts(results: list[Result]) -> list[Chart]:
     """The headline figure, and then the one for the other parameters if there is any."""
     if aversions := _known(results, aversion=True):
-        caption = f"A perfect estimate lies on the line. {EDGES} Seeds stand side by side."
+        caption = (
+            f"A perfect estimate lies on the line. {EDGES} Seeds and methods stand side by side."
+        )
         found = [Chart("aversion", "Estimated against true aversion", caption, _truths(aversions))]
         if others := _known(results, aversion=False):
             caption = f"The line joins the true values. {EDGES}{_cut(others)}"
@@ -100,7 +103,7 @@ def _truths(groups: dict[tuple[str, str], Methods]) -> Figure:
     )
     everything = [(m, e) for _, methods in shown for m, marks in methods.items() for _, e in marks]
     others = grouped((m for m, e in everything if standing(e) == "no interval"), str)
-    bare = {m: VERDICTS["no interval"] | {"marker": s} for m, s in zip(others, cycle("+x123"))}
+    bare = {m: VERDICTS["no interval"] | {"marker": s} for m, s in zip(others, cycle("x+123"))}
     for ax, ((name, parameter), methods) in zip(axes, shown, strict=True):
         _truth_panel(ax, methods, bare, diagonal=headline)
         label = f"estimated {parameter}" if headline else parameter_name(parameter)
@@ -126,14 +129,15 @@ def _truth_panel(ax: Axes, methods: Methods, bare: dict[str, Look], diagonal: bo
             *joined([sorted(set(zip(places, truths, strict=True)))]), marker="_", ms=14, **TRUTH
         )
     for method, group in methods.items():
-        intervals(ax, "y", _side_by_side(ax, group), bare=bare.get(method, {}))
+        aside = 7 if method in bare and len(methods) > 1 else 0
+        intervals(ax, "y", _side_by_side(ax, group, aside), bare=bare.get(method, {}))
 
 
-def _side_by_side(ax: Axes, marks: Marks) -> Marks:
-    """Marks that share a place, moved a few pixels apart."""
+def _side_by_side(ax: Axes, marks: Marks, aside: float) -> Marks:
+    """Marks that share a place, moved a few pixels apart and `aside` pixels to the right."""
     moved: Marks = []
     for at, group in grouped(marks, lambda mark: mark[0]).items():
-        shifts = np.linspace(-1, 1, len(group)) * min(2.5 * (len(group) - 1), 7)
+        shifts = aside + np.linspace(-1, 1, len(group)) * min(2.5 * (len(group) - 1), 7)
         pixels = ax.transData.transform((at, 0)) + np.outer(shifts, (1, 0))
         places = ax.transData.inverted().transform(pixels)[:, 0]
         moved += zip(places, (e for _, e in group), strict=True)
@@ -178,7 +182,8 @@ def _forest(results: list[Result], columns: dict[str, Marks]) -> Figure:
     figure, axes = panels(len(shown), across, size, gap=(0.4, 0.7), left=left, top=0.65, bottom=0.4)
     for index, (ax, (name, marks)) in enumerate(zip(axes, shown, strict=True)):
         firm, loose = extent(e for _, e in marks if settled(e)), extent(e for _, e in marks)
-        frame(ax, "x", [0, *(firm or loose)], loose)
+        sizes = [np.abs(finite(extent([e]))).max(initial=0) for _, e in marks]
+        frame(ax, "x", [0, *(firm or loose)], loose, typical=sizes)
         rows = len(results) if named else len(marks)
         ax.set(
             title=plain(name, int(size[0] * 15)),

@@ -35,15 +35,11 @@ def compared(result: Result) -> list[Fit]:
 def main_fit(result: Result) -> Fit | None:
     """The fit of an expert's own measure, or else of the one that explains the behaviour best.
 
-    Of measures that tie, it is the first that pins aversion down.
+    Of measures that tie, it is the first: taking the most confident would overstate the data.
     """
     return min(
         compared(result),
-        key=lambda fit: (
-            fit.risk != result.risk,
-            RANKS.index(fit.explains),
-            not attitude(find(fit)),
-        ),
+        key=lambda fit: (fit.risk != result.risk, RANKS.index(fit.explains)),
         default=None,
     )
 

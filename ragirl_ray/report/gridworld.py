@@ -65,7 +65,9 @@ def _map(ax: Axes, route: Route) -> None:
     for (row, column), cell in np.ndenumerate(cells):
         if cell in "SG" or (cell == "X" and cells.size <= LABELLED_CELLS):
             colour = "white" if cell == "X" else INK
-            ax.text(column, row, cell, ha="center", va="center", weight="bold", color=colour)
+            text = ax.text(column, row, cell, ha="center", va="center", weight="bold", color=colour)
+            if cell != "X":  # paths end here, and would cross the letter
+                text.set_bbox({"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0})
 
 
 def _world(route: Route) -> Figure:

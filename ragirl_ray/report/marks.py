@@ -27,7 +27,7 @@ VERDICTS: dict[str, Look] = {
     "not identified": {"color": AMBER, "marker": "D", "ls": "--", "mfc": "white", "ms": 4.5},
     "misfit": {"color": RED, "marker": "X", "ls": ":", "ms": 6, "mew": 0},
     "held fixed": {"color": INK, "marker": "s", "ls": "", "mfc": "white", "ms": 4},
-    "no interval": {"color": GREY, "marker": "+", "ls": "", "ms": 5.5},
+    "no interval": {"color": GREY, "marker": "+", "ls": "", "ms": 4.5},
 }
 
 
@@ -60,6 +60,7 @@ def frame(
     if len(set(core)) < 2:  # nothing to keep readable
         core, typical = finite([*core, *extra] or [-1, 1]), None
     sizes = np.abs(core if typical is None else finite(typical))
+    sizes = np.minimum(sizes, np.abs(core).max())
     sizes = sizes[sizes > 0]
     knee = max(np.quantile(sizes, 0.15, method="lower"), sizes.max() / 1e4) if len(sizes) else 1.0
     curved = len(sizes) > 0 and sizes.max() > 15 * knee
@@ -81,12 +82,15 @@ def frame(
         axis.set_major_locator(
             MaxNLocator(5 if which == "y" else 4, steps=[1, 2, 5, 10], min_n_ticks=3)
         )
-    axis.set_major_formatter(FuncFormatter(lambda x, _: _tick(x, high - low)))
+    axis.set_major_formatter(FuncFormatter(lambda x, _: _tick(x, low, high)))
     ax.set(**{f"{which}lim": (low, high)})
 
 
-def _tick(value: float, span: float) -> str:
-    return number(value if abs(value) > 1e-12 * span else 0, 7).replace("-", "−")
+def _tick(value: float, low: float, high: float) -> str:
+    """One notation along a whole axis of small numbers."""
+    if abs(value) <= 1e-12 * (high - low):
+        return "0"
+    return number(value, 7, exponent=max(-low, high) < 1e-3).replace("-", "−")
 
 
 def _round_ticks(low: float, high: float, knee: float) -> list[float]:

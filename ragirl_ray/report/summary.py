@@ -81,7 +81,11 @@ def _standing(result: Result) -> str:
         return "with aversion held fixed"
     if _disputed(result, fit):
         return "on which the risk measures disagree"
-    return attitude(aversion) or "without a finding on aversion"
+    if _misfit(fit):
+        return "with a misfit"
+    if aversion and aversion.verdict == "not identified":
+        return "whose aversion is not identified"
+    return attitude(aversion) or "without a verdict on aversion"
 
 
 def _misfit(fit: Fit) -> bool:

@@ -23,16 +23,17 @@ def _unprintable(character: str) -> bool:
     return unicodedata.category(character) in ("Cc", "Cs") or character in "\ufffe\uffff"
 
 
-def number(value: float, digits: int = 3, zeros: bool = False) -> str:
+def number(value: float, digits: int = 3, zeros: bool = False, exponent: bool = False) -> str:
     """To `digits` significant figures, with an exponent only for the very small or large.
 
-    `zeros` keeps trailing zeros, which show how precise an estimate is.
+    `zeros` keeps trailing zeros, which show how precise an estimate is. `exponent` forces one.
     """
     if value == 0 or not math.isfinite(value):
         return str(value) if value else "0"
     rounded = Decimal(f"{value:.{digits - 1}e}")
     rounded = rounded if zeros else rounded.normalize()
-    return format(rounded, "f" if -4 <= rounded.adjusted() < 6 else "e").replace("e+", "e")
+    exponent = exponent or not -4 <= rounded.adjusted() < 6
+    return format(rounded, "e" if exponent else "f").replace("e+", "e")
 
 
 def percent(share: float) -> str:

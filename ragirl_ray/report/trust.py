@@ -29,7 +29,7 @@ from ragirl_ray.report.marks import (
     ramp,
 )
 from ragirl_ray.report.style import AMBER, BLUE, GREY, INK, RED, panels
-from ragirl_ray.report.text import number, plain
+from ragirl_ray.report.text import plain
 from ragirl_ray.report.training import by_aversion
 
 STANDINGS: dict[str | None, Look] = {
@@ -115,7 +115,10 @@ def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look
     centres = [x for label in series for x in truths[label] or [t[0] for t in troughs[label]]]
     firm = [e for fits in series.values() for fit in fits if (e := find(fit)) and settled(e)]
     ceiling = np.clip(np.median([c[:, 1].max() for cs in curves.values() for c in cs]), *CEILINGS)
-    frame(ax, "x", centres + extent(firm), aversions[heights <= ceiling])
+    under = aversions[heights <= ceiling]
+    shown = centres + extent(firm) if firm else [*centres, *under]
+    sizes = [np.abs(c[c[:, 1] <= 1.01, 0]).max(initial=0) for cs in curves.values() for c in cs]
+    frame(ax, "x", shown, under, typical=sizes)
     ax.set(ylim=(-0.12 * ceiling, ceiling), yticks=range(int(ceiling) + 1))
     ax.axhline(1, color=INK, ls="--", lw=0.7)
     for label, look in looks.items():
@@ -150,7 +153,8 @@ def _measures(results: list[Result]) -> Iterator[Chart]:
             for row, fits in enumerate(rows.values())
             for i, fit in enumerate(fits)
         ]
-        frame(ax, "x", [0, 1, *(x for _, x, _ in points)])
+        scores = [1, *(x for _, x, _ in points if x is not None)]
+        frame(ax, "x", [0, *scores], typical=np.maximum(scores, 1))
         ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
         ax.set_yticks(range(len(rows)), names if ax is axes[0] else [""] * len(rows))
         ax.grid(True)
@@ -183,7 +187,7 @@ def _gradient(results: list[Result]) -> Iterator[Chart]:
     field = "gradient_to_noise" if noise else "gradient_norm"
     points = [(r, (getattr(r.training[-1], field), error)) for r, error in scored]
     figure, (ax,) = panels(1, 1, (4.4, 2.3), right=3.0, top=0.2)
-    frame(ax, "x", (x for _, (x, _) in points))
+    frame(ax, "x", [0, *(x for _, (x, _) in points)])
     frame(ax, "y", [0, *(y for _, (_, y) in points)])
     looks: dict[str, Look] = {}
     for index, (name, members) in enumerate(grouped(points, lambda p: family(p[0])).items()):
@@ -219,21 +223,15 @@ def _calibration(results: list[Result]) -> Iterator[Chart]:
         ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
         ax.scatter(bins[:, 0], bins[:, 1], areas, BLUE, alpha=alpha, linewidths=0, zorder=3)
         used = sum(p.used for p in predictions)
-        use = (
-            f"used in {used} of {len(results)}"
-            if len(results) > 1
-            else "used"
-            if used
-            else "not used"
-        )
-        score = number(float(np.median([p.log_likelihood for p in predictions])))
+        use = f"used for {used} of {len(results)} groups"
+        if len(results) == 1:
+            use = "used" if used else "not used"
         ax.set(xlabel="predicted", ylabel="observed", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-        ax.set_title(f"{plain(name, 12)}, {use}\nlog-likelihood {score}")
+        ax.set_title(f"{plain(name, 28)}\n{use}")
         ax.grid(True)
     caption = (
         "How often held-out actions happened, against the probability that each policy family "
-        "gave them. Points on the line are well calibrated, and larger ones hold more decisions. "
-        "The log-likelihood is per held-out decision, at the median group; higher is better."
+        "gave them. Points on the line are well calibrated, and larger ones hold more decisions."
     ) + (" The groups are pooled." if len(results) > NAMED_GROUPS else "")
     yield Chart("calibration", "The fitted policy's calibration", caption, figure)
 

@@ -140,7 +140,7 @@ def log(names, feature="fee"):
                     for p in np.linspace(0.05, 0.95, 10)
                 ],
             )
-            for i, family in enumerate(("table", "linear", "mlp"))
+            for i, family in enumerate(("table", "linear", "linear + gathered features"))
         ]
         results.append(group(*fits, name=name, episodes=2000, predictions=predictions))
     return results

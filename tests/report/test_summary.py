@@ -153,7 +153,9 @@ def test_words_do_not_load_matplotlib():
 
 def test_a_tied_measure_that_allows_zero_qualifies_the_answer():
     vague = fit(estimate(0.2, -1, INF, "not identified"), risk="entropic", explains="tie")
-    answer = describe(group(vague, fit(estimate(0.5, 0.4, 0.6), explains="tie"))).split("\n")[0]
+    firm = fit(estimate(0.5, 0.4, 0.6), explains="tie")
+    assert not claims(describe(group(vague, firm)))
+    answer = describe(group(firm, vague)).split("\n")[0]
     assert answer.startswith("Risk averse: the mean-variance aversion")
     assert "entropic would fit as well, and cannot rule out zero" in answer
 
@@ -162,3 +164,12 @@ def test_the_weight_that_sets_the_scale_is_not_stated_while_its_sign_is_in_doubt
     scale = estimate(1, -1, 1, "not identified", "weight:euros", fixed=True)
     text = describe(group(fit(estimate(0.5, -0.6, 0.6, "not identified"), scale)))
     assert "Reward = ? * euros." in text and "held" not in text
+
+
+def test_a_logs_overview_counts_each_kind_of_group():
+    aversions = [estimate(1, 0.5, 2)] * 2 + [estimate(1, 0.5, 2, "misfit")]
+    aversions += [estimate(1, 0.5, INF, "not identified")]
+    assert overview([*(group(fit(a)) for a in aversions), group(error="Too few.")]) == (
+        "Of 5 groups: 2 risk averse, 1 with a misfit, 1 whose aversion is not identified and "
+        "1 not fitted."
+    )
