@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ragirl_ray.cli import classic, folders, sweep
+from ragirl_ray.cli import classic, folders, infer, sweep
 from ragirl_ray.errors import InputError, WorkError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command("sweep", help="Train, sample and invert a job's experts. Run it agai
 app.command("train", help="Only train a job's experts.")(sweep.command("train"))
 app.command("sample", help="Only sample its trained experts.")(sweep.command("sample"))
 app.command("invert", help="Only invert its sampled experts.")(sweep.command("invert"))
+app.command()(infer.infer)
 app.command()(folders.status)
 app.command()(folders.report)
 app.add_typer(classic.app, name="classic")
@@ -28,6 +29,6 @@ app.add_typer(classic.app, name="classic")
 def main() -> None:
     try:
         app(prog_name="ragirl")
-    except (InputError, WorkError) as error:
+    except (InputError, WorkError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

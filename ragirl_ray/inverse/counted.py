@@ -6,7 +6,7 @@ import numpy as np
 
 from ragirl_ray import mdp
 from ragirl_ray.inverse.counts import Counts, Model
-from ragirl_ray.inverse.moments import Moments, leading, most_directions
+from ragirl_ray.inverse.moments import Directions, Moments, leading, most_directions
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk import Measure
@@ -37,15 +37,13 @@ class Counted(Moments):
         steps, states, actions = counts.shape
         policy, visits = policy.astype(float), counts.decisions.sum(2)
         basis = policy.basis(grid)
-        self.directions = leading(
-            policy.fisher(basis, visits.ravel() / visits.sum()),
-            visits.sum() / (basis**2).sum(0).mean(),
-            most_directions(self.clusters, MOST_DIRECTIONS[fitted]),
-        )
-        size, self.visits = len(self.directions.lengths), visits
+        outputs = (policy.head @ basis).reshape(actions - 1, steps, states, 1)
+        expected = visits[..., None] * policy.probabilities(grid).reshape(counts.shape)
+        most = most_directions(self.clusters, MOST_DIRECTIONS[fitted])
+        self.directions, self.visits = _directions(policy, basis, expected, most), visits
+        size = len(self.directions.lengths)
         by_step = basis.reshape(len(basis), steps, states)
         self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
-        outputs = (policy.head @ basis).reshape(actions - 1, steps, states, 1)
         vectors = self.directions.vectors.reshape(*policy.head.shape, size)
         shifts = (basis.T @ vectors).reshape(actions - 1, steps, states, size)
         # An endless task's values are huge, and real differences of them would lose their digits.
@@ -58,7 +56,6 @@ class Counted(Moments):
         self.blocks = self._block_errors(counts)
         self.compact = np.linalg.qr(self.blocks, mode="r")
         self.feature_units = self._feature_units()
-        expected = visits[..., None] * np.exp(self.log_policy[..., 0])
         self.departures = 1 - expected.max(2).sum() / visits.sum()  # from the likeliest action
         self.doubts = self._doubts(expected)
 
@@ -142,3 +139,13 @@ class Counted(Moments):
             "Some likely actions were never tried in some states, so their outcomes were borrowed "
             "from the nearest state. Supply the dynamics, or more episodes.",
         )
+
+
+def _directions(policy: Policy, basis: np.ndarray, expected: np.ndarray, most: int) -> Directions:
+    """From the expected number of each decision [step, state, action]."""
+    counts = expected.reshape(basis.shape[1], -1)
+    found = leading(policy.fisher(basis, counts.sum(1) / counts.sum()), most)
+    outputs = policy.head @ basis
+    slopes = [policy.score(outputs, np.full(len(counts), a))[1] for a in range(counts.shape[1])]
+    scores = np.vstack([found.scores(basis, slope) for slope in slopes])
+    return found.informed(scores, counts.T.ravel())

@@ -41,8 +41,10 @@ def _anywhere(moments: Moments, held: np.ndarray) -> list[np.ndarray]:
         neutral, averse = (lengths[:, None] * moments.gradients(ends)).T
         slope = neutral - averse
         return [np.where(free, neutral @ slope / (slope @ slope or np.inf), held)]
-    space = Space(moments, held)
-    return [space.theta(weighted(space, start, lengths)) for start in space.starts()]
+    space, rough = Space(moments, held), Space(moments.rough(), held)
+    found = [weighted(rough, start, lengths) for start in rough.starts()]
+    best = min(found, key=lambda x: np.linalg.norm(lengths * rough.gradient(x)))
+    return [space.theta(weighted(space, best, lengths))]
 
 
 def _on_simplex(moments: Moments, held: np.ndarray) -> list[np.ndarray]:

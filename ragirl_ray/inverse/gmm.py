@@ -43,7 +43,7 @@ def descend(
         lambda part: jacobian(full(part), moving),
         (low, high),
         x_scale="jac",
-        **{"max_nfev": 40, "gtol": None, "xtol": 1e-7, "ftol": 1e-7} | tolerances,
+        **{"max_nfev": 40, "gtol": None, "xtol": 1e-6} | tolerances,
     )
     return full(found.x)
 
@@ -120,7 +120,7 @@ class Criterion:
             slopes[:, column] -= loadings @ change / step
         return self.whiten @ slopes
 
-    def minimise(self, x: np.ndarray, holding: int | None = None, ftol: float = 1e-6) -> np.ndarray:
+    def minimise(self, x: np.ndarray, holding: int | None = None, ftol: float = 1e-4) -> np.ndarray:
         moving = np.flatnonzero(np.arange(len(x)) != holding)
         return descend(self.residual, self.jacobian, self.space, x, moving, ftol=ftol, max_nfev=20)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from ragirl_ray.inverse.gmm import Criterion, Solution
+from ragirl_ray.inverse.problem import AVERSION
 
 FEWEST_CARRIERS = 20  # a tail carried by fewer episodes may hide a heavier one
 MOST_POINTS = 14
@@ -35,6 +36,9 @@ def profile(
     )
     walk = _Walk(criterion, x, unknown, floor, cutoff, covariance[unknown])
     low, high = walk.edge(-1), walk.edge(1)
+    if criterion.space.free[unknown] == len(criterion.space.held) + AVERSION:
+        walk.trace(low)
+        walk.trace(high)
     return Profile(low, high, cutoff, sorted(walk.heights.items()))
 
 
@@ -69,27 +73,48 @@ class _Walk:
     def edge(self, side: int) -> float:
         space, centre = self.criterion.space, self.x[self.unknown]
         reach = abs(space.bounds[side > 0][self.unknown] - centre)
+        distance, point = self._straight(side, reach) or self._search(side, reach)
+        end = centre + side * distance
+        thin = space.moments.carriers(space.theta(point)) < FEWEST_CARRIERS
+        if np.isinf(end) or (thin and abs(end) > abs(centre)) or self._dips(point, side, reach):
+            return side * np.inf
+        return end
+
+    def _straight(self, side: int, reach: float) -> tuple[float, np.ndarray] | None:
+        """The edge without a search, where the criterion turns out to be a parabola."""
+        low, high = self.criterion.space.bounds
+        point = self.x + side * self.guess * self.valley
+        if self.guess >= reach or (point < low).any() or (point > high).any():
+            return None
+        rise = self._rise(height := max(self.criterion(point) - self.floor, 0))
+        if abs(rise - 1) > 0.04:
+            return None
+        self.heights[float(point[self.unknown])] = height
+        return self.guess / rise, point
+
+    def _search(self, side: int, reach: float) -> tuple[float, np.ndarray]:
+        centre = self.x[self.unknown]
         inside, outside, last = (0.0, self._rise(self.heights[centre])), None, self.x
         distance = min(self.guess, reach)
         for _ in range(MOST_POINTS):
             point, rise = self._visit(last, centre + side * distance)
-            if rise <= 1 and distance >= reach:
-                return side * np.inf
-            if rise <= 1.005:
-                inside, last = (distance, rise), point
-            else:
+            if abs(rise - 1) <= 0.01:
+                return distance / rise, point
+            if rise > 1:
                 outside = distance, rise
-            if abs(rise - 1) <= 0.005:
-                break
+            elif distance >= reach:
+                return np.inf, point
+            else:
+                inside, last = (distance, rise), point
             distance = min(_next(inside, outside), reach)
-        else:
-            if outside is None:
-                return side * np.inf
-            distance = outside[0]
-        thin = space.moments.carriers(space.theta(point)) < FEWEST_CARRIERS
-        if thin and abs(centre + side * distance) > abs(centre) or self._dips(point, side, reach):
-            return side * np.inf
-        return centre + side * distance
+        return outside[0] if outside else np.inf, last
+
+    def trace(self, end: float) -> None:
+        """Adds points on the way to an edge and past it, for drawing."""
+        centre, (low, high) = self.x[self.unknown], self.criterion.space.bounds
+        for share in (0.4, 0.75, 1.4) if np.isfinite(end) else ():
+            value = np.clip(centre + share * (end - centre), low[self.unknown], high[self.unknown])
+            self._visit(self.x, value)
 
     def _dips(self, edge: np.ndarray, side: int, reach: float) -> bool:
         """Whether the criterion comes back down far out, as it does under weak identification."""

@@ -1,8 +1,8 @@
 """What the solvers need from the data: the expert's gradient at any parameters, and its noise."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ragirl_ray.risk import Measure
 
 BLOCKS = 2048  # clusters are folded into this many sums, so memory does not grow with them
 CLUSTERS_PER_DIRECTION = 8
-LEAST_INFORMATION = 5  # about this many decisions that could have gone otherwise
+FEWEST_DECISIONS = 5  # that must carry a direction's information
 LEAST_SHARE = 1e-5  # of the largest eigenvalue; training does not converge the rest
 
 
@@ -21,12 +21,23 @@ class Directions:
     vectors: np.ndarray  # [head entry, direction], each of Fisher length 1 per decision
     lengths: np.ndarray  # [direction]: turns a gradient back to the head's own coordinates
 
+    def scores(self, basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """[row, direction], from a head's inputs and its slopes [output, row]."""
+        vectors = self.vectors.reshape(len(slopes), len(basis), -1).astype(basis.dtype)
+        return np.einsum("or,ord->rd", slopes, basis.T @ vectors)
 
-def leading(fisher: np.ndarray, decisions: float, most: int) -> Directions:
-    """The best informed directions of a Fisher matrix that is a mean per decision."""
+    def informed(self, scores: np.ndarray, counts: np.ndarray) -> Self:
+        """Drops those that few decisions speak to, given scores [kind of decision, direction]."""
+        squares = scores.astype(float) ** 2
+        kept = (counts @ squares) ** 2 > FEWEST_DECISIONS * (counts @ squares**2)
+        return replace(self, vectors=self.vectors[:, kept], lengths=self.lengths[kept])
+
+
+def leading(fisher: np.ndarray, most: int) -> Directions:
+    """The largest directions of a Fisher matrix that is a mean per decision."""
     values, vectors = np.linalg.eigh(fisher)
     values, vectors = values[::-1], vectors[:, ::-1]
-    informed = values >= max(LEAST_SHARE * values[0], LEAST_INFORMATION / decisions)
+    informed = values >= max(LEAST_SHARE * values[0], 1e-12)
     count = min(most, informed.sum())
     lengths = np.sqrt(values[:count])
     return Directions(vectors[:, :count] / lengths, lengths)
@@ -64,6 +75,14 @@ class Moments(ABC):
     def carriers(self, theta: np.ndarray) -> float:
         """How many episodes carry the utility's variance, where its tail may be unbounded."""
         return np.inf
+
+    def vacuous(self, theta: np.ndarray) -> bool:
+        """Whether the utility is all but constant, so that it would explain any behaviour."""
+        return False
+
+    def rough(self) -> Self:
+        """A cheaper stand-in, good enough to search for minima with."""
+        return self
 
     def block_errors(self, theta: np.ndarray) -> np.ndarray:
         """Like `noise`, with one row for each block of clusters."""

@@ -40,6 +40,15 @@ class Sums:
     contrasts: np.ndarray  # [episode, direction]: its whole score, less its siblings' or peers'
     blocks: np.ndarray  # [episode]
 
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Sums [block, ...], each less its share of the whole."""
+        return values - np.multiply.outer(self.episodes / self.episodes.sum(), values.sum(0))
+
+    @property
+    def pulls(self) -> np.ndarray:
+        """[block, direction]: how far each block moved a policy that was fitted to them all."""
+        return self.centred(self.scores) / self.decisions
+
 
 @dataclass(frozen=True, eq=False)
 class Reducer:
@@ -85,8 +94,8 @@ class Reducer:
             returns.astype(float), contrasts, renumbered,
         )  # fmt: skip
 
-    def with_fitting_noise(self, sums: Sums, pilot: Episodes) -> Sums:
-        """Adds to each block the error that it causes by moving a fitted policy."""
+    def slopes(self, pilot: Episodes) -> np.ndarray:
+        """[moved, direction, column]: how the mean columns of fixed episodes follow the policy."""
         assert self.directions is not None
 
         def mean(policy: Policy) -> np.ndarray:
@@ -94,13 +103,8 @@ class Reducer:
             return np.concatenate(parts)[:, :-1].mean(0).T
 
         base, step = mean(self.policy), 1e-5
-        slopes = [
-            (mean(self.policy.moved(step * v)) - base) / step for v in self.directions.vectors.T
-        ]
-        shares = sums.episodes / sums.episodes.sum()
-        pulls = (sums.scores - shares[:, None] * sums.scores.sum(0)) / sums.decisions
-        errors = np.tensordot(pulls * sums.episodes.sum(), np.array(slopes), 1)
-        return replace(sums, columns=sums.columns + errors)
+        moved = [mean(self.policy.moved(step * v)) for v in self.directions.vectors.T]
+        return (np.array(moved).reshape(-1, *base.shape) - base) / step
 
     def _per_episode(self, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
         """Gradients [episode, column + 1, direction], the plain score last; and the totals."""

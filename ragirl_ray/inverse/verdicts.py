@@ -9,8 +9,9 @@ from ragirl_ray.estimates import Estimate, Fit, Verdict
 from ragirl_ray.inverse.gmm import Criterion, Solution, alike, judge, solutions
 from ragirl_ray.inverse.intervals import Profile, profile
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION, Moments
-from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE, Problem
+from ragirl_ray.inverse.problem import AVERSION, Problem
 from ragirl_ray.inverse.space import Space
+from ragirl_ray.risk import Measure
 
 WIDEST = 0.5  # an `ok` half-width, as a share of the estimate
 NEGLIGIBLE = 0.05  # or, for an estimate near zero, as a share of its natural unit
@@ -22,10 +23,13 @@ def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None =
     """Estimates every unknown, and gives intervals for those `wanted` (all, by default)."""
     held = problem.held(moments.measure)
     if len(moments.directions.lengths) < max(np.isnan(held[0]).sum(), 1):
-        return unidentified(moments, problem, _too_little(moments, np.isnan(held[0]).sum()))
+        return unidentified(moments.measure, problem, _too_little(moments, np.isnan(held[0]).sum()))
     best, criteria, points = _minima(moments, held)
     space, floor = best.space, criteria[0](points[0])
     theta, notes = space.theta(best.x), list(moments.doubts)
+    if moments.vacuous(theta):
+        reason = "At its best fit this measure values every episode alike, which explains nothing."
+        return unidentified(moments.measure, problem, reason)
     misfit = rejected(best.statistic, best.freedom) and best.unexplained > MOST_UNEXPLAINED
     estimates, shown = {}, None
     for unknown, index in enumerate(space.free):
@@ -85,7 +89,8 @@ def _minima(
     moments: Moments, held: list[np.ndarray]
 ) -> tuple[Solution, list[Criterion], list[np.ndarray]]:
     """The best solution; and every minimum under its slack, with the best first."""
-    found = [s for theta in held for s in solutions(Space(moments, theta))]
+    rough, spaces = moments.rough(), [Space(moments, theta) for theta in held]
+    found = [judge(space, s.x) for space in spaces for s in solutions(Space(rough, space.held))]
     best = min(found, key=lambda s: s.statistic + 1e-6 * s.unexplained)
     best.space.centre_on(best.x)
     rivals = [s for s in found if s is not best]
@@ -108,7 +113,7 @@ def _estimate(
     name: str, index: int, space: Space, theta: np.ndarray, found: list[Profile]
 ) -> Estimate:
     unit, measure, value = space.units[index], space.moments.measure, theta[index]
-    limits = {"aversion": measure.limits, "temperature": (0, np.inf)}.get(name, (-np.inf, np.inf))
+    limits = _limits(name, measure)
     low = max(min(p.low for p in found) * unit, limits[0])
     high = min(max(p.high for p in found) * unit, limits[1])
     natural = space.spread**-measure.unit_power if name == "aversion" else unit
@@ -145,21 +150,28 @@ def held_at(name: str, value: float, verdict: Verdict = "ok") -> Estimate:
     )
 
 
-def unidentified(moments: Moments, problem: Problem, reason: str) -> Fit:
+def doubted(fit: Fit, doubts: list[str], notes: list[str]) -> Fit:
+    """The fit with more notes; any doubt among them withholds `ok`."""
+    estimates = [withhold(e, "not identified" if doubts else None) for e in fit.estimates]
+    return fit.model_copy(update={"estimates": estimates, "notes": fit.notes + doubts + notes})
+
+
+def unidentified(measure: Measure, problem: Problem, reason: str) -> Fit:
     """A fit in which the data bound nothing."""
-    held, limits = (
-        problem.held(moments.measure),
-        np.tile([-np.inf, np.inf], (len(problem.names) + 1, 1)),
-    )
-    limits[AVERSION], limits[TEMPERATURE, 0] = moments.measure.limits, 0
-    rows = [
-        held_at(name, value)
-        if not np.isnan(value) and (len(held) == 1 or name in problem.fixed)
-        else Estimate(parameter=name, estimate=None, low=low, high=high, verdict="not identified")
-        for name, value, (low, high) in zip(problem.names, held[0], limits, strict=False)
-    ]
-    label, source = moments.measure.label, moments.source
-    return Fit(risk=label, method="gmm", estimates=rows, gradients=source, notes=[reason])
+    held = problem.held(measure)
+
+    def row(name: str, value: float) -> Estimate:
+        if not np.isnan(value) and (len(held) == 1 or name in problem.fixed):
+            return held_at(name, value)
+        low, high = _limits(name, measure)
+        return Estimate(parameter=name, estimate=None, low=low, high=high, verdict="not identified")
+
+    rows = list(map(row, problem.names, held[0]))
+    return Fit(risk=measure.label, method="gmm", estimates=rows, notes=[reason])
+
+
+def _limits(name: str, measure: Measure) -> tuple[float, float]:
+    return {"aversion": measure.limits, "temperature": (0, np.inf)}.get(name, (-np.inf, np.inf))
 
 
 def _too_little(moments: Moments, unknowns: int) -> str:

@@ -14,10 +14,9 @@ class MeanCVaR(Measure):
     alpha: float = Field(0.1, gt=0, lt=1)  # the share of returns in the tail
 
     def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
-        """The value at risk: the return at the tail's edge."""
-        order = np.argsort(outcomes.real)
-        below = np.cumsum(mass[order])
-        return outcomes[order[np.searchsorted(below, self.alpha * below[-1])]]
+        """The value at risk: the return at the tail's edge. Returns all have the same mass."""
+        edge = int(self.alpha * len(outcomes))
+        return outcomes[np.argpartition(outcomes.real, edge)[edge]]
 
     def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
         shortfall = anchor - outcomes

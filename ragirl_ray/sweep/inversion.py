@@ -21,7 +21,7 @@ from ragirl_ray.inverse.problem import AVERSION, rescaled
 from ragirl_ray.policies import Policy
 
 METHODS = ("gmm", "girl", "neutral-girl", *CLASSIC)
-PILOT_STEPS = 100_000
+PILOT_STEPS = 50_000
 Shards = Callable[[], Iterable[Episodes]]
 
 

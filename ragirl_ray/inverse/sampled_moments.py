@@ -1,5 +1,7 @@
 """Moments from sampled gradients, for any environment. docs/maths.md derives them."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -8,6 +10,8 @@ from ragirl_ray.inverse.problem import AVERSION, OFFSET, TEMPERATURE
 from ragirl_ray.inverse.sums import Sums, products
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Number, Quadratic
+
+ROUGH_EPISODES = 4_000
 
 
 def sampled_moments(sums: Sums, measure: Measure, directions: Directions, features: int) -> Moments:
@@ -33,7 +37,7 @@ class _Sampled(Moments):
         own = np.r_[: features + 2, first : first + pairs]
         columns, self.totals = sums.columns[..., own], sums.totals[:, own]
         self.mean = columns.sum(0) / self.count
-        self.errors = (columns - sums.episodes[:, None, None] * self.mean) / self.count
+        self.errors = sums.centred(columns) / self.count
         self.errors = np.ascontiguousarray(self.errors).reshape(-1, len(own))
         self.mass = self.totals[:, features + 1] if measure.per_step else sums.episodes
         self.powers = self.totals.sum(0) / self.mass.sum()  # the mean of each column's quantity
@@ -57,7 +61,7 @@ class _Sampled(Moments):
         return np.concatenate([linear * weights, [theta[TEMPERATURE], duration], squares])
 
     def _errors(self, combination: np.ndarray) -> np.ndarray:
-        return (self.errors @ combination).reshape(self.clusters, -1)
+        return (self.errors @ combination).reshape(len(self.sums.episodes), -1)
 
     def _mean_return(self, theta: np.ndarray) -> float:
         return float(self.totals[:, : self.features].sum(0) @ theta[: self.features] / self.count)
@@ -97,7 +101,11 @@ class _General(_Sampled):
     def __init__(self, sums: Sums, measure: Measure, directions: Directions, features: int) -> None:
         super().__init__(sums, measure, directions, features)
         self.ones = np.ones(len(sums.blocks))
-        self.adding = sparse.csr_array((self.ones, (sums.blocks, np.arange(len(self.ones)))))
+        index, shape = (
+            (sums.blocks, np.arange(len(self.ones))),
+            (len(sums.episodes), len(self.ones)),
+        )
+        self.adding = sparse.csr_array((self.ones, index), shape)
 
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
         parts = [self._split(theta, *self._utilities(theta)) for theta in thetas.T]
@@ -109,8 +117,8 @@ class _General(_Sampled):
         combination, remainder = self._split(theta, returns, utilities)
         weighted = self.adding.astype(self.sums.contrasts.dtype)
         weighted.data *= remainder[weighted.indices]
-        blocks = weighted @ self.sums.contrasts / self.count
-        blocks -= np.outer(self.sums.episodes / self.count, blocks.sum(0))
+        blocks = weighted @ self.sums.contrasts / len(returns)
+        blocks -= np.outer(self.adding @ self.ones / len(returns), blocks.sum(0))
         return self._errors(combination) + blocks + self._anchor_errors(theta, returns, utilities)
 
     def worth(self, theta: np.ndarray) -> tuple[float, float]:
@@ -120,6 +128,15 @@ class _General(_Sampled):
         utilities = self._utilities(theta)[1]
         squares = (utilities - utilities.mean()) ** 2
         return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
+
+    def vacuous(self, theta: np.ndarray) -> bool:
+        returns, utilities = self._utilities(theta)
+        return bool(utilities.std() < 0.05 * returns.std())
+
+    def rough(self) -> "_General":
+        names = ("returns", "contrasts", "blocks")
+        sums = replace(self.sums, **{n: getattr(self.sums, n)[:ROUGH_EPISODES] for n in names})
+        return _General(sums, self.measure, self.directions, self.features)
 
     def _utilities(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = theta[: self.features]
@@ -150,7 +167,7 @@ class _General(_Sampled):
         if np.iscomplexobj(remainders):
             return self._scored(remainders.real) + 1j * self._scored(remainders.imag)
         size = np.abs(remainders).max(0) + 1e-300  # complex steps would vanish in single floats
-        return scores.T @ (remainders / size).astype(scores.dtype) * (size / self.count)
+        return scores.T @ (remainders / size).astype(scores.dtype) * (size / len(scores))
 
     def _anchor_errors(
         self, theta: np.ndarray, returns: np.ndarray, utilities: np.ndarray

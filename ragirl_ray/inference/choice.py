@@ -1,0 +1,163 @@
+"""Chooses the policy's family, and whether it needs the history, by held-out likelihood."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Prediction
+from ragirl_ray.inference.design import MOST_LEVELS, MOST_STATES, Design, Family, Memory
+from ragirl_ray.inference.likelihood import Decisions, fit_policy
+from ragirl_ray.policies import Policy, log_softmax
+
+FOLDS = 3
+MOST_ROWS = 300_000  # to choose on; the chosen policy is then fitted to all
+MOST_PARAMETERS = 1_500
+TIE = 2.0  # standard errors of the difference in held-out likelihood
+SMALL_TABLE = 30  # states, up to which a network can add nothing to a table
+FEWEST_FOR_MLP = 2_000  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    design: Design
+    scores: np.ndarray  # [cluster]: held-out log-likelihoods
+    prediction: Prediction
+    start: Policy  # one fold's fit
+
+    def lead(self, other: "Candidate") -> float:
+        """How much better it predicts, in standard errors."""
+        gains = self.scores - other.scores
+        return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) + 1e-3))
+
+    def differs(self, other: "Candidate") -> bool:
+        return bool(np.abs(self.scores - other.scores).sum() > 1)
+
+
+@dataclass(frozen=True)
+class Choice:
+    chosen: Candidate
+    rivals: list[Candidate]  # that predict about as well, or better
+    tried: list[Candidate]
+    doubts: list[str]
+
+
+def spaced(episodes: Episodes, rows: int) -> Episodes:
+    """Evenly spaced sibling groups, of about this many rows in all."""
+    groups, size = len(episodes) // episodes.siblings, episodes.siblings
+    count = max(groups * rows // len(episodes.actions), 2 * FOLDS)
+    if count >= groups:
+        return episodes
+    firsts = np.linspace(0, groups - 1, count).astype(int) * size
+    return episodes.select((firsts[:, None] + np.arange(size)).ravel())
+
+
+def choose(
+    episodes: Episodes,
+    design: Design,
+    choices: int,
+    family: Family | None,
+    allowed: tuple[Memory, ...],
+) -> Choice:
+    """The simplest policy that predicts as well as any. `allowed` is the history it may read."""
+    sample = spaced(episodes, MOST_ROWS)
+    outputs = choices - 1 if choices else 2 * episodes.actions.shape[1]
+
+    def tried(designs: list[Design]) -> list[Candidate]:
+        small = [d for d in designs if d.family == "mlp" or d.width * outputs <= MOST_PARAMETERS]
+        return [_held_out(d, sample, choices) for d in small]
+
+    plain = tried(
+        [replace(design, family=f) for f in _families(design, len(sample.actions), family)]
+    )
+    named = [c for c in plain if family in (None, c.design.family)]
+    if not named or sum(map(len, design.levels.values())) > MOST_LEVELS:
+        raise InputError(
+            f"The policy would be too large: the limits are {MOST_STATES} states for a table, "
+            f"{MOST_LEVELS} categories and {MOST_PARAMETERS} parameters. Observe less, or choose "
+            "another --policy."
+        )
+    base = _simplest(named)
+    remembering = tried([replace(base.design, memory=m) for m in _memories(base.design)])
+    better = [c for c in remembering if c.lead(base) > 0]
+    if (
+        not family
+        and _simplest([base, *better]).design.memory == "gathered features"
+        and base.design.family != "mlp"
+    ):
+        remembering += tried([replace(design, family="mlp", memory="gathered features")])
+        better += remembering[-1:]
+    usable = [c for c in better if c.design.memory in allowed]
+    chosen = _simplest([base, *usable])
+    # A family that the user passed over matters only if it clearly predicts better.
+    rivals = [c for c in named + usable if c.differs(chosen) and c.lead(chosen) > -TIE]
+    rivals += [c for c in plain if c not in named and c.lead(chosen) > TIE]
+    doubts = [
+        f"The {c.design.memory} improved the prediction of actions, so what is observed is not the "
+        "whole state; with these episodes or dynamics the policy cannot include it."
+        for c in better
+        if c not in usable and c.lead(chosen) > TIE
+    ]
+    return Choice(chosen, rivals, plain + remembering, doubts[:1])
+
+
+def _families(design: Design, rows: int, wanted: Family | None) -> list[Family]:
+    """Simplest first. A family that would only repeat the table is left out unless wanted."""
+    states = np.inf if design.states is None else len(design.states)
+    sensible: dict[Family, bool] = {
+        "linear": states > 2
+        and (design.observed, len(design.levels)) != (1, 1)
+        or design.states is None,
+        "table": design.states is not None,
+        "mlp": states > SMALL_TABLE and rows >= FEWEST_FOR_MLP and not wanted,
+    }
+    return [f for f, worth in sensible.items() if worth or (f == wanted and f != "table")]
+
+
+def _memories(design: Design) -> list[Memory]:
+    if design.steps == 1:
+        return []
+    return ["step", *["every step"] * (design.family == "table"), "gathered features"]  # type: ignore[list-item]
+
+
+def _simplest(candidates: list[Candidate]) -> Candidate:
+    best = max(candidates, key=lambda candidate: candidate.scores.sum())
+    return next(candidate for candidate in candidates if best.lead(candidate) <= TIE)
+
+
+def _held_out(design: Design, episodes: Episodes, choices: int) -> Candidate:
+    """Cross-validates by cluster, so that no one's own decisions help to predict them."""
+    decisions, places = Decisions.of(design, episodes.observations, episodes.actions, choices)
+    clusters = np.repeat(np.unique(episodes.clusters, return_inverse=True)[1], episodes.lengths)
+    log_probs, policy = np.empty(len(places)), None
+    chances = np.empty((len(places), choices))
+    for fold in range(FOLDS):
+        held = clusters % FOLDS == fold
+        counts = np.bincount(places[~held], minlength=len(decisions.counts))
+        policy = fit_policy(_counted(decisions, counts), policy)
+        outputs = np.hstack([policy.outputs(inputs) for inputs, _, _ in decisions.batches()])
+        log_probs[held] = policy.score(outputs, decisions.actions)[0][places[held]]
+        if choices:
+            chances[held] = np.exp(log_softmax(outputs)).T[places[held]]
+    assert policy is not None
+    described = _calibration(chances, episodes.actions) if choices else {}
+    prediction = Prediction(family=design.name, log_likelihood=log_probs.mean(), **described)
+    return Candidate(design, np.bincount(clusters, log_probs), prediction, policy)
+
+
+def _counted(decisions: Decisions, counts: np.ndarray) -> Decisions:
+    kept = counts > 0
+    rows, actions = decisions.rows[kept], decisions.actions[kept]
+    return replace(decisions, rows=rows, actions=actions, counts=counts[kept])
+
+
+def _calibration(chances: np.ndarray, actions: np.ndarray) -> dict:
+    """The accuracy; and in ten bins of predicted chance, how often the action was then taken."""
+    taken = actions[:, None] == np.arange(chances.shape[1])
+    bins = np.minimum(chances * 10, 9).astype(int).ravel()
+    sums = [np.bincount(bins, weights) for weights in (chances.ravel(), taken.ravel(), None)]
+    return {
+        "accuracy": (chances.argmax(1) == actions).mean(),
+        "calibration": [(p / n, seen / n, int(n)) for p, seen, n in zip(*sums, strict=True) if n],
+    }

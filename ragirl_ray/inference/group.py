@@ -1,0 +1,183 @@
+"""One group of a log: fit its policy, choose how to take its gradient, and invert."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ragirl_ray import inverse
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Fit, Result
+from ragirl_ray.inference import states
+from ragirl_ray.inference.choice import Candidate, choose, spaced
+from ragirl_ray.inference.design import Design, Family, Memory, with_history
+from ragirl_ray.inference.dynamics import Finite
+from ragirl_ray.inference.likelihood import Decisions, fit_policy
+from ragirl_ray.inference.simulation import Simulation
+from ragirl_ray.inverse.rivals import reconcile
+from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION
+from ragirl_ray.inverse.sums import BATCH_ROWS
+from ragirl_ray.inverse.verdicts import doubted
+from ragirl_ray.policies import Policy
+from ragirl_ray.risk import Measure
+
+PILOT_ROWS = 50_000
+NEGLIGIBLE_TAIL = 0.005  # the mean discount at which episodes were cut off
+MOST_ACTIONS = 100
+CUT_OFF = (
+    "Episodes were cut off, and treating them as finished would bias the answer. Their "
+    "continuation needs few states, discrete actions and a measure with exact gradients, or "
+    "--dynamics. Otherwise lower --gamma until the part after the cut is negligible."
+)
+NOT_MARKOV = "Outcomes depend on more than the observed state, so its continuation is unsure."
+
+
+class Uninformative(InputError):
+    """The input is valid, but too poor to fit: the answer is "not identified"."""
+
+
+@dataclass(frozen=True)
+class Question:
+    problem: inverse.Problem
+    measures: list[Measure]
+    family: Family | None
+    dynamics: Finite | str | None
+
+
+def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[str]) -> Result:
+    group = _Group(episodes, question)
+    choice = choose(group.history, group.design, group.choices, question.family, group.memories)
+    moments, skipped = group.moments(choice.chosen, question.measures)
+    fits, girls = [], []
+    for each in moments:
+        try:
+            fits.append(group.fit(each))
+            girls.append(inverse.fit_girl(each, group.problem))
+        except InputError as error:
+            skipped[each.measure.label] = error
+    if not fits:
+        raise next(iter(skipped.values()))
+    fitted = [m for m in question.measures if m.label not in skipped]
+    for rival in choice.rivals:
+        others = {m.measure.label: group.fit(m) for m in group.moments(rival, fitted)[0]}
+        fits = [reconcile(fit, others.get(fit.risk), rival.design.name) for fit in fits]
+    notes = [f"{label} was not fitted. {error}" for label, error in skipped.items()]
+    fits = [doubted(fit, doubts + group.doubts + choice.doubts, notes) for fit in fits]
+    used = [choice.chosen, *choice.rivals]
+    return Result(
+        expert=name,
+        fits=inverse.compare(fits) + girls,
+        policy=choice.chosen.design.name,
+        episodes=len(episodes),
+        predictions=[c.prediction.model_copy(update={"used": c in used}) for c in choice.tried],
+    )
+
+
+class _Group:
+    def __init__(self, episodes: Episodes, question: Question) -> None:
+        self.dynamics, self.doubts, self.simulation = question.dynamics, [], None
+        self.clusters = len(np.unique(episodes.clusters))
+        if self.clusters < CLUSTERS_PER_DIRECTION:
+            raise Uninformative(
+                f"A fit needs at least {CLUSTERS_PER_DIRECTION} independent episodes or clusters, "
+                f"and there are {self.clusters}."
+            )
+        if isinstance(self.dynamics, Finite):
+            episodes, self.doubts = self.dynamics.adopt(episodes)
+            self.choices = self.dynamics.mdp.actions
+        elif self.dynamics:
+            self.simulation = Simulation(self.dynamics, episodes)
+            episodes, self.choices = self.simulation.log, self.simulation.choices
+        else:
+            episodes, self.choices = _own_actions(episodes)
+        self.episodes, gamma = episodes, question.problem.gamma
+        self.history = with_history(episodes, gamma)
+        self.design = Design.of(self.history)
+        self.finished = (gamma**episodes.lengths * episodes.cut_off).mean() <= NEGLIGIBLE_TAIL
+        uneven = not episodes.discrete and np.ptp(episodes.lengths) > 0
+        self.problem = replace(question.problem, offset=bool(uneven))
+
+    @cached_property
+    def states(self) -> states.States | None:
+        if isinstance(self.dynamics, Finite):
+            return states.supplied_states(self.episodes, self.dynamics)
+        if self.simulation or not self.choices:
+            return None
+        found = states.counted_states(self.episodes, self.choices)
+        if found and not found.markov:
+            if self.finished:
+                return None
+            self.doubts.append(NOT_MARKOV)
+        return found
+
+    @property
+    def memories(self) -> tuple[Memory, ...]:
+        """The history that a policy may read, given how its gradient will be taken."""
+        if self.finished and not self.dynamics:
+            return "step", "every step", "gathered features"
+        return ("step", "every step") if states.horizon_of(self.episodes) else ()
+
+    def fit(self, moments: inverse.Moments) -> Fit:
+        known = self.states.model.mdp if self.states and self.dynamics else None
+        return inverse.fit(moments, self.problem, known)
+
+    def moments(
+        self, candidate: Candidate, measures: list[Measure]
+    ) -> tuple[list[inverse.Moments], dict[str, InputError]]:
+        """The moments of each measure that can be fitted, and why the others cannot."""
+        design, history = candidate.design, self.history
+        decisions, _ = Decisions.of(design, history.observations, history.actions, self.choices)
+        policy = fit_policy(decisions, candidate.start)
+        countable = self.states is not None and design.memory != "gathered features"
+        found = {m: self._counted(design, policy, m) for m in measures if countable and m.has_exact}
+        rest, skipped = [m for m in measures if m not in found], {}
+        if isinstance(self.dynamics, Finite):
+            skipped = dict.fromkeys(rest, "It has no exact gradient to take on --dynamics.")
+        elif not (self.finished or self.simulation):
+            skipped = dict.fromkeys(rest, CUT_OFF)
+        elif rest:
+            found |= zip(rest, self._sampled(design, policy, rest), strict=True)
+        errors = {measure.label: InputError(reason) for measure, reason in skipped.items()}
+        return [found[measure] for measure in measures if measure in found], errors
+
+    def _counted(self, design: Design, policy: Policy, measure: Measure) -> inverse.Moments:
+        assert self.states is not None
+        model, grid, gamma = self.states.model, self.states.grid, self.problem.gamma
+        if model.mdp.horizon is None and gamma == 1:
+            if (model.mdp.successors[model.mdp.probabilities > 0] < model.mdp.states).all():
+                raise InputError("No episode ever finishes, so returns need a --gamma below 1.")
+            gamma -= 1e-7  # a state that was never seen to be left must not be worth infinity
+        inputs = design(np.pad(grid, ((0, 0), (0, len(design.centre) - grid.shape[1]))))
+        return inverse.Counted(model, self.states.counts, policy, inputs, measure, gamma, True)
+
+    def _sampled(
+        self, design: Design, policy: Policy, measures: list[Measure]
+    ) -> list[inverse.Moments]:
+        def seen(episodes: Episodes) -> Episodes:
+            return replace(episodes, observations=design(episodes.observations), categories=())
+
+        def shards() -> Iterator[Episodes]:
+            return map(seen, self.history.batches(BATCH_ROWS))
+
+        pilot = seen(spaced(self.history, PILOT_ROWS))
+        arguments = policy, pilot, shards(), self.clusters, measures, self.problem.gamma
+        if self.simulation:
+            return inverse.simulated(self.simulation.run(design, policy), *arguments)
+        return inverse.sampled(*arguments, fitted=True)
+
+
+def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:
+    """Numbers only the actions that this group took; the count is 0 for continuous ones."""
+    if (episodes.actions == episodes.actions[0]).all():
+        raise Uninformative("The same action is always taken, which says nothing of the reward.")
+    if not episodes.discrete:
+        return episodes, 0
+    taken, actions = np.unique(episodes.actions, return_inverse=True)
+    if len(taken) > MOST_ACTIONS:
+        raise InputError(
+            f"There are {len(taken)} distinct actions, and the limit is {MOST_ACTIONS}. "
+            "If they are amounts, give --action-type continuous."
+        )
+    return replace(episodes, actions=actions, action_labels=()), len(taken)

@@ -1,0 +1,116 @@
+"""Fits a policy to logged decisions by maximum likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ragirl_ray.inference.design import Design
+from ragirl_ray.inverse.counts import distinct
+from ragirl_ray.policies import Policy
+
+RIDGE = 0.01  # a prior deviation of 10, which keeps an action that is never taken finite
+BATCH_NUMBERS = 2_000_000
+WIDTH, MINIBATCH, MOST_UPDATES, MOST_EPOCHS = 32, 512, 3_000, 40
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """Distinct pairs of what was seen and what was done, with how often each occurred."""
+
+    design: Design
+    rows: np.ndarray
+    actions: np.ndarray
+    counts: np.ndarray
+    choices: int  # the number of discrete actions; 0 for continuous ones
+
+    @classmethod
+    def of(
+        cls, design: Design, rows: np.ndarray, actions: np.ndarray, choices: int
+    ) -> tuple[Self, np.ndarray]:
+        """Also gives each original row's place among the distinct ones."""
+        numbers, first = distinct(np.column_stack([rows[:, : design.used], actions]))
+        return cls(design, rows[first], actions[first], np.bincount(numbers), choices), numbers
+
+    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Inputs, actions and counts, a bounded amount at a time."""
+        size = BATCH_NUMBERS // max(self.design.width, WIDTH)
+        for first in range(0, len(self.rows), size):
+            part = slice(first, first + size)
+            yield self.design(self.rows[part]), self.actions[part], self.counts[part]
+
+
+def fit_policy(decisions: Decisions, start: Policy | None = None) -> Policy:
+    """A network's hidden layers are trained first; every head ends at its exact maximum."""
+    if decisions.design.family == "mlp":
+        return _newton(_trained(_blank(decisions, (WIDTH, WIDTH)), decisions), decisions)
+    return _newton(start or _blank(decisions, ()), decisions)
+
+
+def _blank(decisions: Decisions, widths: tuple[int, ...]) -> Policy:
+    rng, sizes = np.random.default_rng(0), (decisions.design.width, *widths)
+    hidden = tuple(
+        rng.normal(0, (a + 1) ** -0.5, (b, a + 1)) for a, b in zip(sizes, widths, strict=False)
+    )
+    if decisions.choices:
+        return Policy(hidden, np.zeros((decisions.choices - 1, sizes[-1] + 1)))
+    head = np.zeros((2 * decisions.actions.shape[1], sizes[-1] + 1))
+    free = np.ones(head.shape, bool)
+    free[len(head) // 2 :, :-1] = decisions.design.family == "table"  # else one deviation for all
+    return Policy(hidden, head, gaussian=True, span=np.eye(head.size)[:, free.ravel()])
+
+
+def _newton(policy: Policy, decisions: Decisions) -> Policy:
+    """Fisher scoring on the head, with the step halved until the likelihood rises."""
+    (value, gradient, fisher), share = _terms(policy, decisions), 1.0
+    for _ in range(200):
+        step = np.linalg.solve(fisher, gradient)
+        if share * step @ gradient < 1e-4:
+            return policy.moved(share * step)
+        with np.errstate(all="ignore"):  # an overlong step is rejected just below
+            terms = _terms(trial := policy.moved(share * step), decisions)
+        if terms[0] > value and np.isfinite(terms[2]).all():
+            policy, (value, gradient, fisher), share = trial, terms, min(4 * share, 1)
+        else:
+            share /= 2
+    return policy
+
+
+def _terms(policy: Policy, decisions: Decisions) -> tuple[float, np.ndarray, np.ndarray]:
+    """The penalised log-likelihood, its gradient and its Fisher matrix."""
+    head = policy.head.ravel()
+    value, gradient, fisher = -RIDGE * head @ head / 2, -RIDGE * head, RIDGE * np.eye(len(head))
+    for inputs, actions, counts in decisions.batches():
+        basis = policy.basis(inputs)
+        log_probs, slopes = policy.score(policy.head @ basis, actions)
+        value += log_probs @ counts
+        gradient += ((slopes * counts) @ basis.T).ravel()
+        fisher += policy.fisher(basis, counts)
+    return value, _within(policy, gradient), fisher
+
+
+def _within(policy: Policy, move: np.ndarray) -> np.ndarray:
+    return move if policy.span is None else policy.span @ (move @ policy.span)
+
+
+def _trained(policy: Policy, decisions: Decisions) -> Policy:
+    import torch  # slow to import, and only a network needs it
+
+    rng, total = np.random.default_rng(0), int(decisions.counts.sum())
+    updates = max(min(MOST_UPDATES, MOST_EPOCHS * total // MINIBATCH), 100)
+    policy = replace(policy, head=policy.head.copy())
+    layers = [torch.from_numpy(layer) for layer in (policy.head, *policy.hidden[::-1])]
+    optimiser = torch.optim.AdamW(layers, 0.01, weight_decay=0.01)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
+    drawn = rng.choice(len(decisions.rows), (updates, MINIBATCH), p=decisions.counts / total)
+    for rows in drawn:
+        inputs = decisions.design(decisions.rows[rows])
+        _, slopes = policy.score(policy.outputs(inputs), decisions.actions[rows])
+        gradients = [(above @ below.T) for below, above in policy.layers(inputs, slopes)]
+        gradients[0] = _within(policy, gradients[0].ravel()).reshape(policy.head.shape)
+        for layer, gradient in zip(layers, gradients, strict=True):
+            layer.grad = torch.from_numpy(gradient / -MINIBATCH)
+        optimiser.step()
+        schedule.step()
+    return policy

@@ -1,0 +1,86 @@
+"""The ways from episodes to sampled moments. Each makes one pass, for all of its measures."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.inverse.moments import Directions, Moments, leading, most_directions
+from ragirl_ray.inverse.problem import Problem
+from ragirl_ray.inverse.sampled_moments import sampled_moments
+from ragirl_ray.inverse.sums import Reducer
+from ragirl_ray.policies import Policy
+from ragirl_ray.risk import Measure
+from ragirl_ray.risk.multipliers import Estimator
+
+MOST_DIRECTIONS = 48
+
+
+def sampled(
+    policy: Policy,
+    pilot: Episodes,
+    shards: Iterable[Episodes],
+    clusters: int,
+    measures: Sequence[Measure],
+    gamma: float,
+    fitted: bool = False,
+) -> list[Moments]:
+    """`pilot` is a fair sample, to choose directions from. A `fitted` policy adds its own noise."""
+    directions = _directions(policy, pilot, clusters)
+    reducer = Reducer(policy, directions, tuple(measures), gamma)
+    sums = reducer(shards)
+    if fitted:
+        errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
+        sums = replace(sums, columns=sums.columns + sums.episodes.sum() * errors)
+    return [sampled_moments(sums, m, directions, len(pilot.feature_names)) for m in measures]
+
+
+def simulated(
+    fresh: list[Episodes],
+    policy: Policy,
+    pilot: Episodes,
+    shards: Iterable[Episodes],
+    clusters: int,
+    measures: Sequence[Measure],
+    gamma: float,
+) -> list[Moments]:
+    """Gradients from `fresh` episodes of a policy that was fitted to the log in `shards`."""
+    directions = _directions(policy, pilot, clusters)
+    reducer = Reducer(policy, directions, tuple(measures), gamma)
+    sums, pulls = reducer(fresh), reducer(shards).pulls
+    # Moving the policy changes each episode's gradient, and also which episodes happen.
+    slopes = np.mean([reducer.slopes(batch) for batch in fresh[:: len(fresh) // 10 + 1]], 0)
+    errors = sums.episodes.sum() * slopes + np.tensordot(
+        sums.scores.T, sums.centred(sums.columns), 1
+    )
+    sums = replace(
+        sums,
+        columns=np.concatenate([sums.columns, np.tensordot(pulls, errors, 1)]),
+        totals=np.pad(sums.totals, ((0, len(pulls)), (0, 0))),
+        episodes=np.pad(sums.episodes, (0, len(pulls))),
+    )
+    found = [sampled_moments(sums, m, directions, len(pilot.feature_names)) for m in measures]
+    for moments in found:
+        moments.clusters = len(pulls)
+    return found
+
+
+def whole(
+    policy: Policy,
+    shards: Iterable[Episodes],
+    measures: Sequence[Measure],
+    problem: Problem,
+    estimator: Estimator,
+) -> list[Moments]:
+    """The thesis's moments, for `fit_girl`: every parameter of the network, with no baseline."""
+    sums = Reducer(policy, None, tuple(measures), problem.gamma, estimator)(shards)
+    every = Directions(np.empty((0, 0)), np.ones(sums.scores.shape[1]))
+    return [sampled_moments(sums, m, every, len(problem.feature_names)) for m in measures]
+
+
+def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:
+    basis = policy.basis(pilot.observations)
+    found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, MOST_DIRECTIONS))
+    scores = found.scores(basis, policy.score(policy.head @ basis, pilot.actions)[1])
+    return found.informed(scores, np.ones(len(scores)))
