@@ -23,12 +23,12 @@ def status(
     with Live(console=terminal, transient=True, auto_refresh=False) as live:
         while watch and now.state == "running":
             if terminal.is_terminal:
-                live.update(status_view(now, active_first=True), refresh=True)
+                live.update(status_view(now, terminal.width, active_first=True), refresh=True)
             elif now.experts != shown:
-                terminal.print(status_view(now))
+                terminal.print(status_view(now, terminal.width))
             time.sleep(BEAT_SECONDS)
             shown, now = now.experts, read_status(folder)
-    terminal.print(status_view(now))
+    terminal.print(status_view(now, terminal.width))
 
 
 def report(folder: Directory) -> None:

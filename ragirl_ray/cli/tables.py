@@ -1,7 +1,9 @@
 """Results as tables for a terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console, Group
@@ -9,8 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from ragirl_ray.estimates import Estimate, Result
-from ragirl_ray.store.status import Status, aversion_found
+from ragirl_ray.store.status import ExpertStatus, Status, aversion_found
 
+WIDE = 115  # columns
 _COLOURS = {"ok": "green", "not identified": "yellow", "misfit": "red"}
 
 
@@ -72,15 +75,26 @@ def print_results(results: Sequence[Result]) -> None:
             terminal.print(rows)
 
 
+def _names(experts: Sequence[str], narrow: bool) -> Sequence[str]:
+    """Ids, which on a narrow screen lose their hashes, and a seed that they all share."""
+    for tail in (r"-s\d+-[0-9a-f]{8}$", "-[0-9a-f]{8}$") if narrow else ():
+        if len(set(short := [re.sub(tail, "", expert) for expert in experts])) == len(experts):
+            return short
+    return experts
+
+
 def print_aversions(results: Sequence[Result]) -> None:
     """A sweep's answer: one row for each expert, with the thesis's estimator beside the default."""
-    numbers = ("truth", "estimate", "girl")
+    terminal, numbers = console(), ("truth", "estimate", "girl")
     rows = table("expert", "truth", "estimate", "95% interval", "verdict", "girl", numbers=numbers)
-    for result in results:
+    names = _names([result.expert for result in results], terminal.width < WIDE)
+    for name, result in zip(names, results, strict=True):
         found, girl = aversion_found(result), aversion_found(result, "girl")
-        name = result.expert + " *" * (result.converged is False)
-        rows.add_row(name, number(result.aversion), *_answer(found), _answer(girl)[0])
-    terminal = console()
+        truth = number(next((each.truth for each in (found, girl) if each), None))
+        thesis = _answer(girl)[0]
+        if girl and number(girl.truth) not in ("", truth):  # the simplex is another scale
+            thesis += f" (truth {number(girl.truth)})"
+        rows.add_row(name + "*" * (result.converged is False), truth, *_answer(found), thesis)
     terminal.print("\nAversion, under each expert's own risk measure")
     terminal.print(rows)
     if any(result.converged is False for result in results):
@@ -88,24 +102,15 @@ def print_aversions(results: Sequence[Result]) -> None:
     terminal.print()
 
 
-def status_view(status: Status, active_first: bool = False) -> Group:
+def status_view(status: Status, width: int, active_first: bool = False) -> Group:
     """With `active_first`, a screen too short for every expert shows those at work."""
-    numbers = ("steps", "shards", "truth", "estimate")
-    headings = "expert", "stage", "steps", "converged", *numbers[1:], "95% interval", "verdict"
-    rows, resting = table(*headings, numbers=numbers), ("waiting", "done")
-    for e in sorted(status.experts, key=lambda e: active_first and e.stage in resting):
-        converged = {True: "yes", False: "no", None: ""}[e.converged]
-        if e.converged is None and e.gradient_to_noise is not None:
-            converged = f"at {e.gradient_to_noise:.2f}"
-        rows.add_row(
-            e.expert,
-            Text(e.stage, {"failed": "red", "done": "green"}.get(e.stage, "")),
-            f"{e.steps:,}",
-            converged,
-            f"{e.shards_done}/{e.shards}",
-            number(e.aversion),
-            *_answer(e.estimate),
-        )
+    headings = ["expert", "stage", "progress", "converged", "estimate", "verdict"]
+    headings += ["95% interval", "truth"] * (width >= WIDE)
+    rows = table(*headings, numbers=("progress", "estimate", "truth"))
+    names = _names([e.expert for e in status.experts], width < WIDE + 15)
+    pairs = zip(names, status.experts, strict=True)
+    for name, e in sorted(pairs, key=lambda p: active_first and p[1].stage in ("waiting", "done")):
+        rows.add_row(*[name, *_status_cells(e)][: len(headings)])
     stages = Counter(e.stage for e in status.experts)
     tally = ", ".join(f"{count} {stage}" for stage, count in stages.items())
     lines = [f"{status.title}: {status.state} ({tally or 'not begun'})"]
@@ -115,3 +120,16 @@ def status_view(status: Status, active_first: bool = False) -> Group:
         lines.append("Run the same command again to go on.")
     errors = [Text(f"{e.expert} {e.error}", "red") for e in status.experts if e.error]
     return Group(*map(Text, lines), rows, *errors)
+
+
+def _status_cells(expert: ExpertStatus) -> list[Any]:
+    converged = {True: "yes", False: "no", None: ""}[expert.converged]
+    if expert.converged is None and expert.gradient_to_noise is not None:
+        converged = f"at {expert.gradient_to_noise:.2f}"
+    progress = f"{expert.steps / 1e6:.1f}M steps" if expert.steps else ""
+    if expert.stage == "sampling":
+        progress = f"{expert.shards_done}/{expert.shards} shards"
+    stage = Text(expert.stage, {"failed": "red", "done": "green"}.get(expert.stage, ""))
+    truth = number(expert.estimate.truth if expert.estimate else None)
+    estimate, interval, verdict = _answer(expert.estimate)
+    return [stage, progress, converged, estimate, verdict, interval, truth]

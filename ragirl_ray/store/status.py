@@ -21,7 +21,6 @@ State = Literal["running", "finished", "failed", "stopped"]
 
 class ExpertStatus(BaseModel):
     expert: str
-    aversion: float
     stage: Stage = "waiting"
     steps: int = 0  # of training
     gradient_to_noise: float | None = None

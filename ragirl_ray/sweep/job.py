@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ragirl_ray.errors import InputError, unknown
 
@@ -37,6 +37,13 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, fields: Any) -> Any:
+        if not isinstance(fields, Mapping):
+            return fields
+        return {k: v for k, v in fields.items() if v is not None or k not in cls.model_fields}
 
 
 class Need(Section):
@@ -163,8 +170,10 @@ def read_job(path: Path) -> Job:
             raise InputError("a job file is at most 1 MB")
         fields = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
-        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path.name}{where} is not valid YAML: {error.problem}.") from None
+        mark: Any = error.problem_mark
+        pasted = " It has non-breaking spaces: retype them." * ("\xa0" in mark.buffer)
+        where = f"{path.name}, line {mark.line + 1}"
+        raise InputError(f"{where} is not valid YAML: {error.problem}.{pasted}") from None
     except yaml.reader.ReaderError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:  # a date that does not exist is a ValueError

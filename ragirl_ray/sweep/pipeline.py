@@ -33,7 +33,7 @@ class Work:
 
     @classmethod
     def found(cls, folder: Folder, plan: Plan) -> "Work":
-        status = ExpertStatus(expert=plan.id, aversion=plan.expert.aversion, shards=plan.shards)
+        status = ExpertStatus(expert=plan.id, shards=plan.shards)
         work = cls(plan, ExpertFiles(folder, plan.id), status)
         if work.read_policy() and work.files.has_sample(plan.sample_key(work.policy), plan.shards):
             status.stage, status.shards_done = "sampled", plan.shards

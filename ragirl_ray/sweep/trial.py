@@ -47,8 +47,7 @@ class TrainExpert(tune.Trainable):
     def step(self) -> dict[str, Any]:
         try:
             self._begin()
-            with threadpool_limits(1):
-                finished = self.algorithm.train()["done"]
+            finished = self.algorithm.train()["done"]
             result = self.algorithm.history[-1].model_dump(exclude_none=True)
             for name, value in result.items():
                 self.gauges[name].set(value, {"run": self.run, "expert": self.plan.id})
@@ -80,6 +79,7 @@ class TrainExpert(tune.Trainable):
             raise WorkError(f"Node {ray.util.get_node_ip_address()} does not see the run folder.")
         print(f"Training {self.plan.id}", flush=True)  # to the actor's log, in Ray's dashboard
         self.plan.source.install()
+        threadpool_limits(1)  # so that sums have one order on every machine
         config = {"expert": self.plan.expert.model_dump()}
         if self.algorithm is None:
             self.algorithm = RiskAlgorithm(config, storage=self._storage)

@@ -62,6 +62,16 @@ def test_a_table_shows_users_text_as_it_is(capsys, show):
     assert all(part in text for part in ("[/red] :smile:", "-1.235", "-2 to inf", "ok"))
 
 
+def test_each_estimate_is_shown_against_the_truth_on_its_own_scale(capsys):
+    def fit(method, value, truth):
+        row = Estimate(parameter="aversion", estimate=value, truth=truth)
+        return Fit(risk="entropic", method=method, estimates=[row])
+
+    fits = [fit("gmm", 2.1, 2), fit("girl", 3.9, 4)]
+    print_aversions([Result(expert="e", policy="known", risk="entropic", aversion=4, fits=fits)])
+    assert "e 2 2.1 3.9 (truth 4)" in " ".join(capsys.readouterr().out.split())
+
+
 def test_the_wheel_carries_the_jobs_and_the_reports_templates(tmp_path):
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     assert built.returncode == 0, built.stderr

@@ -70,6 +70,7 @@ def test_a_bad_job_is_refused_by_key_before_ray_starts(job, monkeypatch, keys, m
         ("experiment: []", "Did you mean 'experiments'"),
         ("seeds: 1\nname: a\nseeds: 2", "line 3 repeats the key seeds"),
         ("name: a\nexperiments:\n\t- env: a", "line 3 is not valid YAML"),
+        ("name:\xc2\xa0a\nseeds: 1", "non-breaking spaces"),
         ("name: 2019-02-30", "day"),
         ("name: !!python/name:os.getcwd", "not valid YAML"),
         ("name: caf\xe9", "not UTF-8"),
@@ -84,7 +85,7 @@ def test_a_malformed_file_is_explained(tmp_path, text, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_is_read_as_people_type_it(tmp_path, encoding):
     text = "seeds: 3\r\nexperiments:\r\n- {env: x, risk: y, aversion: 2, episodes: 2e5,\r\n"
-    text += "   env_options: {fee: 5e-4}, methods: gmm}\r\n"
+    text += "   env_options: {fee: 5e-4}, methods: gmm, training: }\r\n"
     (path := tmp_path / "études.yaml").write_bytes(text.encode(encoding))
     (only,) = (job := read_job(path)).experiments
     assert (job.name, job.seeds, only.aversion, only.methods) == ("études", [3], [2], ["gmm"])
