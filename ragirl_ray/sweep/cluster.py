@@ -40,6 +40,22 @@ def environment(values: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C until the block ends: a Ray that is half started or stopped crashes or leaks."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
 def resolve_address(address: str | None, cpus: int | None = None) -> str:
     """Never None, for which Ray would try the address that an earlier cluster left behind."""
     address = address or os.environ.get("RAY_ADDRESS") or "local"
@@ -70,7 +86,8 @@ def connect(
             stack.callback(_shut_down)
             if address == "local":
                 stack.enter_context(environment(_PRIVATE))
-                _start(cpus, dashboard)
+                with uninterrupted():
+                    _start(cpus, dashboard)
             else:
                 _join(address)
         host = ray._private.worker.get_dashboard_url()
@@ -105,10 +122,5 @@ def _join(address: str) -> None:
 
 
 def _shut_down() -> None:
-    """A second Ctrl-C must not interrupt this, or Ray's processes would stay behind."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(
-                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
-            )
+    with uninterrupted():
         ray.shutdown(wait_for_processes=True)

@@ -19,7 +19,7 @@ from ray.tune.schedulers import FIFOScheduler
 
 from ragirl_ray.errors import WorkError
 from ragirl_ray.store.folder import DiskFull, Folder, is_disk_full
-from ragirl_ray.sweep.cluster import environment
+from ragirl_ray.sweep.cluster import environment, uninterrupted
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.pool import LOST, RETRIES
 from ragirl_ray.sweep.tasks import Failure
@@ -121,7 +121,8 @@ def training(
             yield returned.put
         finally:
             halt.set()
-            thread.join()
+            with uninterrupted():
+                thread.join()
 
 
 def _train_all(title: str, plans: list[Plan], folder: Folder, lender: _Lender, halt: _Halt) -> None:
