@@ -117,8 +117,16 @@ def _truth_panel(ax: Axes, methods: Methods, bare: dict[str, Look], diagonal: bo
     marks = [mark for group in methods.values() for mark in group]
     places, truths = [at for at, _ in marks], [e.truth for _, e in marks]
     estimates = [e for _, e in marks]
-    frame(ax, "x", places)
-    frame(ax, "y", truths + extent(filter(settled, estimates)), extent(estimates), typical=truths)
+    # A lone truth gives no range, and a close-up would make a small error look large.
+    context = [0, 2 * places[0]] if diagonal and len(set(places)) == 1 else []
+    frame(ax, "x", places + context)
+    frame(
+        ax,
+        "y",
+        [*truths, *context, *extent(filter(settled, estimates))],
+        extent(estimates),
+        typical=truths,
+    )
     ax.grid(True)
     if diagonal:
         across = ax.transAxes.transform([(x, 0) for x in np.linspace(0, 1, 40)])
