@@ -36,7 +36,8 @@ class Gridworld(Simulator):
     """A move's features are those of the cell that it ends in. Walls hold the walker in place."""
 
     mdp: FiniteMDP
-    defaults = Defaults(temperature=0.05, episodes=400_000, training={"batch_steps": 6_000})
+    # An expert that is averse from its first step hides in a corner, and never finds the goal.
+    defaults = Defaults(0.05, episodes=250_000, training={"batch_steps": 6_000, "bold_batches": 26})
 
     def __init__(self, count: int, siblings: int, options: GridworldOptions) -> None:
         self.map, self.horizon = options.map, options.horizon

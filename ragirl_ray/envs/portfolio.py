@@ -25,7 +25,7 @@ class PortfolioOptions(Options):
 class Portfolio(Simulator):
     """Action 1 buys one unit, if there is the money. A default loses the maturing holding."""
 
-    defaults = Defaults(temperature=0.02, episodes=60_000)
+    defaults = Defaults(temperature=0.02, episodes=100_000, training={"polish_batches": 260})
 
     def __init__(self, count: int, siblings: int, options: PortfolioOptions) -> None:
         self.options, self.horizon = options, options.horizon

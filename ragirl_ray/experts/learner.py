@@ -20,10 +20,10 @@ from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk.objective import Objective
 
-FISHER_ROWS = 3_000
+FISHER_ROWS = 2_500
 FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
 WARMTH = 0.1  # the least temperature of early exploring, as a share of a typical reward
-KEPT = ("updates", "polish", "typical_reward")  # with the weights, in a checkpoint
+KEPT = ("updates", "polish", "typical_reward", "fastest")  # with the weights, in a checkpoint
 
 
 class RiskLearner(TorchLearner):
@@ -39,6 +39,7 @@ class RiskLearner(TorchLearner):
             Polish(self.expert.training.directions),
             0.0,
         )
+        self.fastest = np.inf  # the largest step size that polishing may take
         self.latest: dict[str, float] = {}
 
     @property
@@ -51,12 +52,13 @@ class RiskLearner(TorchLearner):
 
     @property
     def objective(self) -> Objective:
-        """Exploring starts bold and warm: a timid or certain expert may never find the reward."""
+        """Exploring starts warm, and may start bold: a certain or timid expert may never find the reward."""
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
         done = self.updates / training.explore_batches
-        aversion = min(max(3 * done - 1, 0), 1) * self.goal.aversion
+        bold = min(training.bold_batches, training.explore_batches)
+        aversion = self.goal.aversion * (min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1)
         warmth = min(3 - 3 * done, 1) * WARMTH * self.typical_reward
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
@@ -72,10 +74,15 @@ class RiskLearner(TorchLearner):
         self.mean_length = len(log_probs) / len(episodes)
         if self.expert.training.estimator == "exact":
             return self._exact_loss()
-        rng = np.random.default_rng(self.updates)
-        rows = rng.integers(len(log_probs), size=min(FISHER_ROWS, len(log_probs)))
-        self.seen, self.mass = batch[Columns.OBS][rows], np.float32(1 / len(rows))
-        slopes *= self.objective.multipliers(episodes, log_probs, self.expert.training.estimator)
+        rows, self.mass = _fisher_rows(slopes)
+        self.seen = batch[Columns.OBS][rows]
+        multipliers = self.objective.multipliers(
+            episodes, log_probs, self.expert.training.estimator
+        )
+        if not self.updates:
+            # Where an action is rare, one taking of it must not be able to stamp it out.
+            self.fastest = 3 / (float(multipliers.std()) + 1e-30)
+        slopes *= multipliers
         return -(outputs * torch.from_numpy(slopes.T)).sum() / len(episodes)
 
     def _exact_loss(self) -> torch.Tensor:
@@ -112,7 +119,7 @@ class RiskLearner(TorchLearner):
                 for p, part in zip(uphill, step.split([p.numel() for p in uphill]), strict=True):
                     p += part.view_as(p)
         else:
-            self._set_head(self.polish.heads[-1] + self.polish.step(basis))
+            self._set_head(self.polish.heads[-1] + self.polish.step(basis, self.fastest))
         self.updates += 1
         self._freeze()
 
@@ -156,3 +163,16 @@ class RiskLearner(TorchLearner):
         described = self.objective.describe(episodes) | {"entropy": -float(log_probs.mean())}
         self.typical_reward = max(self.typical_reward, described["volatility"] ** 0.5)
         return described
+
+
+def _fisher_rows(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to take the Fisher matrix from, and their masses.
+
+    A nearly certain policy has its information in the few rows where it hesitates, so rows are
+    drawn, at even spacing, in proportion to the size of their slopes.
+    """
+    sizes = np.abs(slopes).sum(0).astype(float)
+    sizes += sizes.mean() / 4 + 1e-30
+    total = np.cumsum(sizes)
+    rows = np.searchsorted(total, (np.arange(FISHER_ROWS) + 0.5) * (total[-1] / FISHER_ROWS))
+    return rows, (sizes.mean() / sizes[rows] / FISHER_ROWS).astype(np.float32)

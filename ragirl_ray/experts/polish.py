@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 LARGEST_KL = 0.005  # of one step, per decision
-LARGEST_SHIFT = 2.0  # of any output; KL alone would let a nearly certain policy leap
+LARGEST_SHIFT = 2.0  # of an output, beyond half its size: KL alone lets a certain policy leap
 DAMPING = 1e-6  # as a share of the first Fisher matrix's trace
 # Successive gradients point against each other when the step overshoots. Holding their cosine
 # here keeps the step a tenth of Newton's, where the iterates' jitter does not bias their mean.
@@ -39,23 +39,29 @@ class Polish:
         self.heads.append(head)
         self.gradients.append(gradient)
 
-    def step(self, basis: np.ndarray) -> np.ndarray:
+    def step(self, basis: np.ndarray, fastest: float) -> np.ndarray:
         """The move that the latest gradient calls for, given the head's inputs [unit, row]."""
         assert self.fisher is not None and self.span is not None
-        gradient = self.gradients[-1]
-        direction = np.linalg.solve(self.fisher, gradient)
-        size = np.sqrt(direction @ gradient) + 1e-30
-        move = self.span @ direction
-        shift = np.abs(move.reshape(-1, len(basis)).astype(basis.dtype) @ basis).max() + 1e-30
-        longest = min(np.sqrt(2 * LARGEST_KL) / size, LARGEST_SHIFT / shift)
-        if self.rate is None or self.previous is None:
-            self.rate = longest / 2
-        else:
-            earlier = np.sqrt(self.previous @ self.fisher @ self.previous) + 1e-30
-            cosine = self.previous @ gradient / (size * earlier)
-            self.rate = min(self.rate * np.exp(0.3 * (cosine - TARGET_COSINE)), 2 * longest)
+        direction = np.linalg.solve(self.fisher, self.gradients[-1])
+        longest = self._longest(direction, basis)
+        # A gradient changes only later step sizes, or the mean gradient would settle off zero.
+        rate = self.rate = min(self.rate or longest / 2, fastest)
+        if self.previous is not None:
+            lengths = self._length(self.previous) * self._length(direction)
+            cosine = self.previous @ self.gradients[-1] / lengths
+            self.rate *= np.exp(0.3 * (cosine - TARGET_COSINE)) if rate < longest else 0.9
         self.previous = direction
-        return min(self.rate, longest) * move
+        return min(rate, longest) * self.span @ direction
+
+    def _length(self, move: np.ndarray) -> float:
+        return np.sqrt(move @ self.fisher @ move) + 1e-30
+
+    def _longest(self, move: np.ndarray, basis: np.ndarray) -> float:
+        """The largest multiple of a move that one step may take."""
+        heads = np.stack([self.span @ move, self.heads[-1]]).reshape(2, -1, len(basis))
+        shifts, outputs = np.abs(heads.astype(basis.dtype) @ basis)
+        by_shift = 1 / (float((shifts / (LARGEST_SHIFT + outputs / 2)).max()) + 1e-30)
+        return min(np.sqrt(2 * LARGEST_KL) / self._length(move), by_shift)
 
     def gradient_to_noise(self, floor: float) -> float:
         """The mean gradient around `average()`, over its standard error or else `floor`."""

@@ -21,9 +21,10 @@ class Training(BaseModel):
 
     batch_steps: int = Field(40_000, ge=1, le=5_000_000)
     explore_batches: int = Field(40, ge=0)  # on all layers
+    bold_batches: int = Field(0, ge=0)  # of those, over which aversion rises from 0
     polish_batches: int = Field(200, ge=0)  # on the last layer, before convergence is first judged
     directions: int = Field(1_000, ge=1)  # the most that the last layer is converged in
-    max_steps: int | None = Field(None, ge=1)  # the budget; by default three times the polish
+    max_steps: int | None = Field(None, ge=1)  # the budget; by default it allows twice the polish
     step: Literal["natural", "adam"] = "natural"
     estimator: Literal["auto", "exact", "paired", "gpomdp", "reinforce"] = "auto"
     learning_rate: float = Field(1e-3, gt=0)  # Adam's
@@ -31,7 +32,7 @@ class Training(BaseModel):
     @property
     def most_batches(self) -> int:
         if self.max_steps is None:
-            return max(self.explore_batches + 3 * self.polish_batches, 1)
+            return max(self.explore_batches + 2 * self.polish_batches, 1)
         return max(self.max_steps // self.batch_steps, 1)
 
 

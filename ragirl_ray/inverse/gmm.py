@@ -37,7 +37,7 @@ def descend(
     start = x[moving].clip(low, high)
     if not len(moving) or not np.isfinite(residual(full(start))).all():
         return full(start)
-    found = least_squares(
+    found = np.errstate(all="ignore")(least_squares)(  # a flat criterion divides 0 by 0
         lambda part: residual(full(part)),
         start,
         lambda part: jacobian(full(part), moving),
