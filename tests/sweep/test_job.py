@@ -7,11 +7,14 @@ import sys
 
 import pytest
 import ray
+import yaml
 
 from ragirl_ray import InputError, run_sweep
-from ragirl_ray.sweep.job import Job, find_job, read_job
+from ragirl_ray.experts.settings import Training
+from ragirl_ray.sweep.job import Experiment, Job, find_job, read_job
 from ragirl_ray.sweep.plan import make_plans
 from ragirl_ray.sweep.source import forget_modules
+from tests.sweep.support import ROOT
 
 GOOD = {"env": "portfolio", "risk": "mean-variance", "aversion": [0.1]}
 COINS = GOOD | {"env": "coins:Coins", "weights": {"gain": 1, "effort": 0.1}, "horizon": 4}
@@ -96,6 +99,15 @@ def test_a_file_is_read_as_people_type_it(tmp_path, encoding):
 def test_the_built_in_jobs_are_valid(name):
     path = find_job(name)
     assert len(make_plans(read_job(path), path.parent)) >= 6
+
+
+def test_the_manual_lists_every_key_and_its_examples_are_valid(job):
+    manual = (ROOT / "docs/jobs.md").read_text()
+    keys = [key for section in (Job, Experiment, Training) for key in section.model_fields]
+    assert [key for key in keys if f"| `{key}` |" not in manual] == []
+    first, resources, own = map(yaml.safe_load, re.findall("```yaml\n(.*?)```", manual, re.DOTALL))
+    assert len(make_plans(Job.checked(first | resources), job.parent)) == 10
+    assert len(make_plans(Job.checked(own), job.parent)) == 2
 
 
 def test_options_replace_the_seeds_and_the_prices(job):
