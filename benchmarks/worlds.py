@@ -1,9 +1,14 @@
 """Decision makers whose parameters are known exactly, for benchmarks and tests."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 
+from ragirl_ray import inverse, mdp
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.inverse import counts
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure
@@ -56,3 +61,84 @@ def investor(
     """One stake of Normal(m, s^2) in each episode, on a return of Normal(mu, sigma^2)."""
     stake = rng.normal(m, s, count)
     return pa.table({"stake": stake, "profit": stake * rng.normal(mu, sigma, count)})
+
+
+def counted(
+    episodes: Episodes, expert: np.ndarray, risk: str, gamma: float, known: FiniteMDP | None = None
+) -> inverse.Counted:
+    """The moments of a known expert [step, state, action], on counted or known dynamics."""
+    horizon, (_, states, actions) = int(episodes.lengths.max()), expert.shape
+    tally = counts.count(
+        [(episodes, episodes.observations[:, 0].astype(int))], states, actions, horizon
+    )
+    model = counts.estimate(tally, episodes.feature_names, horizon, np.arange(states)[:, None])
+    policy, cells = table_policy(expert)
+    grid = np.tile(cells, (horizon // len(expert), 1))
+    model = counts.Model(known) if known else model
+    return inverse.Counted(model, tally, policy, grid, measure(risk), gamma, fitted=False)
+
+
+def sampled(episodes: Episodes, expert: np.ndarray, risk: str, gamma: float) -> inverse.Moments:
+    """The same expert's moments from sampled gradients."""
+    policy, cells = table_policy(expert)
+    rows = episodes.steps % len(expert) * expert.shape[1] + episodes.observations[:, 0].astype(int)
+    seen = replace(episodes, observations=cells[rows], observation_names=(), categories=())
+    return inverse.sampled(
+        policy, next(seen.batches(50_000)), [seen], len(seen), [measure(risk)], gamma
+    )[0]
+
+
+def reactive(
+    rng: np.random.Generator, count: int, aversion: float, temperature: float, steps: int = 4
+) -> Episodes:
+    """An exact mean-variance expert that sees its gains, in a log that shows only the market.
+
+    Each step it takes a sure 0 or bets on a move of -1 or +1, whose odds depend on the market.
+    """
+    odds, sums = np.array([0.55, 0.7, 0.85]), np.arange(-steps, steps + 1)
+    size = len(odds) * len(sums)
+    transitions, features = np.zeros((2, size, size)), np.zeros((2, size, size, 1))
+    for state in range(size):
+        market, total = divmod(state, len(sums))
+        for action, move, chance in (0, 0, 1), (1, 1, odds[market]), (1, -1, 1 - odds[market]):
+            after = np.arange(len(odds)) * len(sums) + np.clip(total + move, 0, len(sums) - 1)
+            transitions[action, state, after] += chance / len(odds)
+            features[action, state, after] = move
+    task = FiniteMDP.from_dense(
+        transitions, features, ("gain",), np.tile(sums == 0, len(odds)) / len(odds), steps
+    )
+    goal = Objective(measure("mean-variance"), np.ones(1), aversion, temperature)
+    episodes = task.sample(mdp.solve(task, goal), count, rng)
+    return replace(episodes, observations=episodes.observations // len(sums))
+
+
+def bus_dynamics(moves: np.ndarray, path: Path) -> Path:
+    """Rust's model: 90 mileage bins, and one distribution of monthly moves for all of them."""
+    transitions, features, bins = np.zeros((2, 90, 90)), np.zeros((2, 90, 2)), np.arange(90)
+    for move, share in enumerate(np.bincount(moves) / len(moves)):
+        transitions[0, bins, np.minimum(bins + move, 89)] += share
+        transitions[1, :, move] += share
+    features[1, :, 0], features[0, :, 1] = -1, -0.001 * bins
+    np.savez(path, transitions=transitions, features=features)
+    return path
+
+
+BUSES = {
+    "episode": "bus",
+    "step": "month",
+    "observe": "mileage_bin",
+    "action": "replaced",
+    "feature": ["RC=-replaced", "theta11=-0.001 * mileage_bin * (1 - replaced)"],
+    "cut_off": "true",
+    "gamma": 0.9999,
+    "risk": "mean-variance",
+    "fix": {"aversion": 0, "temperature": 1},
+}
+BALLOONS = {
+    "episode": ["subject", "balloon"],
+    "step": "step",
+    "observe": ["step", "pot"],
+    "action": "pump",
+    "feature": "points=gain + loss",
+    "cluster": "subject",
+}

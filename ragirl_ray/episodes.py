@@ -44,7 +44,8 @@ class Episodes:
             if getattr(self, name).shape != shape:
                 raise InputError(f"{name} has shape {getattr(self, name).shape}, not {shape}.")
         for name in ("observations", "actions", "features"):
-            if not (finite := np.isfinite(getattr(self, name))).all():
+            values = getattr(self, name)
+            if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
                 raise InputError(f"{name} is not finite in row {np.argwhere(~finite)[0, 0]}.")
         if len(set(self.feature_names)) < max(len(self.feature_names), 1):
             raise InputError(f"Features need distinct names; these are {self.feature_names}.")
@@ -154,7 +155,8 @@ class Episodes:
             return np.stack(columns).T if columns else np.empty((len(table), 0))
 
         starts = np.flatnonzero(table["step"].to_numpy() == 0)
-        notes = json.loads((table.schema.metadata or {}).get(b"ragirl", "{}"))
+        stored = json.loads((table.schema.metadata or {}).get(b"ragirl", "{}"))
+        notes: dict = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
         return cls(
             observations=stacked("obs_"),
             actions=stacked("action_") if named("action_") else table["action"].to_numpy(),
@@ -163,5 +165,5 @@ class Episodes:
             lengths=np.diff(starts, append=len(table)),
             cut_off=table["cut_off"].take(starts).to_numpy(),
             clusters=table["cluster"].take(starts).to_numpy(),
-            **{k: tuple(v) if isinstance(v, list) else v for k, v in notes.items()},
+            **notes,
         )

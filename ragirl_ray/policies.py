@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from ragirl_ray.errors import InputError
 
+CHUNK = 2_500  # rows; this many keep the inner layers in the processor's cache
 HALF_LOG_TWO_PI = 0.9189385332046727
 
 
@@ -34,13 +35,18 @@ class Policy:
 
     def basis(self, observations: np.ndarray) -> np.ndarray:
         """[row, observed] to the head's inputs [unit + 1, row], of which the last is 1."""
-        values = np.empty((observations.shape[1] + 1, len(observations)), self.head.dtype)
-        values[:-1], values[-1] = observations.T, 1
-        for layer in self.hidden:
-            below, values = values, np.empty((len(layer) + 1, len(observations)), values.dtype)
-            np.tanh(np.matmul(layer, below, out=values[:-1]), out=values[:-1])
+        sizes = [layer.shape[1] for layer in (*self.hidden, self.head)]
+        widths = [min(len(observations), CHUNK)] * len(self.hidden) + [len(observations)]
+        *inner, basis = (np.empty(s, self.head.dtype) for s in zip(sizes, widths, strict=True))
+        for values in (*inner, basis):
             values[-1] = 1
-        return values
+        for first in range(0, len(observations), CHUNK):
+            rows = observations[first : first + CHUNK]
+            stack = [*(x[:, : len(rows)] for x in inner), basis[:, first : first + CHUNK]]
+            stack[0][:-1] = rows.T
+            for layer, below, above in zip(self.hidden, stack, stack[1:], strict=False):
+                np.tanh(np.matmul(layer, below, out=above[:-1]), out=above[:-1])
+        return basis
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
         """[row, observed] to [output, row]."""
@@ -98,7 +104,7 @@ class Policy:
         return (p[:, None] * (identity - p)).astype(outputs.dtype)
 
     def fisher(self, basis: np.ndarray, mass: np.ndarray | float = 1.0) -> np.ndarray:
-        """The head's exact Fisher matrix within its span, summed over rows that count `mass` each."""
+        """The head's exact Fisher matrix within its span, over rows that count `mass` each."""
         curvature = self.curvature(self.head @ basis) * mass
         outputs, units = self.head.shape
         fisher = np.empty((outputs, units, outputs, units))
@@ -114,7 +120,7 @@ class Policy:
         return replace(self, head=self.head + step.reshape(self.head.shape))
 
     def astype(self, dtype: type) -> Self:
-        hidden = tuple(layer.astype(dtype) for layer in self.hidden)
+        hidden: tuple[np.ndarray, ...] = tuple(layer.astype(dtype) for layer in self.hidden)
         return replace(self, hidden=hidden, head=self.head.astype(dtype))
 
     def to_bytes(self) -> bytes:

@@ -18,7 +18,8 @@ def _many(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=f"{text} Repeatable.")
 
 
-Many, One = list[str] | None, str | None
+Many = list[str] | None
+One = str | None
 
 
 def infer(

@@ -148,5 +148,5 @@ class Single(gym.Env):
         reward = float(features[0] @ self.batch.weights)
         return observations[0], reward, bool(finished[0]), False, {"features": features[0]}
 
-    def render(self) -> str | None:
+    def render(self) -> Any:
         return self.batch.render()[0] if self.render_mode else None

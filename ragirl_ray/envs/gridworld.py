@@ -79,7 +79,7 @@ class Gridworld(Simulator):
 
     def _move(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outcome = np.searchsorted(self.mdp.probabilities[0, 0, :2].cumsum(), self._uniform())
-        move = self.state["cell"], actions, outcome
+        move: tuple = self.state["cell"], actions, outcome
         self.state["cell"] = self.landings[move]
         ended = self.mdp.successors[move] == self.mdp.states
         return self.mdp.features[move].T.astype(np.float32), ended

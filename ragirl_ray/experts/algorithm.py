@@ -108,7 +108,7 @@ class RiskAlgorithm(Algorithm):
         self.finished = self.converged or spent
         if self.finished:
             learner.finish()
-        means = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+        means: dict[str, Any] = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
         self.history.append(Progress(steps=steps, gradient_to_noise=ratio, **means))
 
     def step(self) -> dict[str, Any]:
@@ -122,7 +122,8 @@ class RiskAlgorithm(Algorithm):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        vars(self).update(state.get("progress", {}))
+        for name, value in state.get("progress", {}).items():
+            setattr(self, name, value)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Lets Tune reuse this process for another expert, which saves importing RLlib again."""

@@ -52,7 +52,7 @@ class RiskLearner(TorchLearner):
 
     @property
     def objective(self) -> Objective:
-        """Exploring starts warm, and may start bold: a certain or timid expert may never find the reward."""
+        """Exploring starts warm, and may start bold: a certain or timid expert finds nothing."""
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
@@ -142,7 +142,8 @@ class RiskLearner(TorchLearner):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if "ascent" in state:
-            vars(self).update(state["ascent"])
+            for name, value in state["ascent"].items():
+                setattr(self, name, value)
             self._freeze()
 
     def _moving(self) -> list[torch.Tensor]:

@@ -31,7 +31,7 @@ class PolicyModule(TorchRLModule):
             self.second = torch.nn.Linear(WIDTH, WIDTH)
             self.head = torch.nn.Linear(WIDTH, int(outputs))
             self.head.weight *= 0.01
-            self.head.bias.copy_(_opening_bias(self.action_space) if self.gaussian else 0)
+            self.head.bias[:] = _opening_bias(self.action_space) if self.gaussian else 0
 
     def outputs(self, observations: torch.Tensor) -> torch.Tensor:
         first = torch.nn.functional.linear(observations, *self._scaled_first())

@@ -90,8 +90,10 @@ def choose(
         better += remembering[-1:]
     usable = [c for c in better if c.design.memory in allowed]
     chosen = _simplest([base, *usable])
-    # A family that the user passed over matters only if it clearly predicts better.
     rivals = [c for c in named + usable if c.differs(chosen) and c.lead(chosen) > -TIE]
+    # Along gains that an expert ignores its gradient is not zero, so those must earn their place.
+    rivals = [c for c in rivals if c.design.memory != "gathered features" or c.lead(chosen) > TIE]
+    # A family that the user passed over matters only if it clearly predicts better.
     rivals += [c for c in plain if c not in named and c.lead(chosen) > TIE]
     doubts = [
         f"The {c.design.memory} improved the prediction of actions, so what is observed is not the "

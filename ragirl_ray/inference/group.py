@@ -16,8 +16,8 @@ from ragirl_ray.inference.design import Design, Family, Memory, with_history
 from ragirl_ray.inference.dynamics import Finite
 from ragirl_ray.inference.likelihood import Decisions, fit_policy
 from ragirl_ray.inference.simulation import Simulation
-from ragirl_ray.inverse.rivals import reconcile
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION
+from ragirl_ray.inverse.rivals import reconcile
 from ragirl_ray.inverse.sums import BATCH_ROWS
 from ragirl_ray.inverse.verdicts import doubted
 from ragirl_ray.policies import Policy
@@ -77,7 +77,8 @@ def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[
 
 class _Group:
     def __init__(self, episodes: Episodes, question: Question) -> None:
-        self.dynamics, self.doubts, self.simulation = question.dynamics, [], None
+        self.dynamics, self.simulation = question.dynamics, None
+        self.doubts: list[str] = []
         self.clusters = len(np.unique(episodes.clusters))
         if self.clusters < CLUSTERS_PER_DIRECTION:
             raise Uninformative(

@@ -5,12 +5,12 @@ Episodes become `Moments`, sampled or `Counted`; `fit` and `fit_girl` solve them
 
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inverse.bounds import fit_bounds
-from ragirl_ray.inverse.rivals import compare
 from ragirl_ray.inverse.counted import Counted
 from ragirl_ray.inverse.girl import fit_girl
 from ragirl_ray.inverse.moments import Moments
 from ragirl_ray.inverse.passes import sampled, simulated, whole
 from ragirl_ray.inverse.problem import Problem
+from ragirl_ray.inverse.rivals import compare
 from ragirl_ray.inverse.verdicts import fit_gmm
 from ragirl_ray.mdp import FiniteMDP
 

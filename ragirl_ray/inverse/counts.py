@@ -1,5 +1,6 @@
 """Where states are few: episodes counted into moves, and the MDP that the counts describe."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -59,11 +60,11 @@ def count(
     """Counts episodes, each given with its rows' state numbers, in one pass."""
     shape = horizon or 1, states, actions
     moves, of_moves = np.empty((0, 0)), np.zeros((BLOCKS, 0))
-    of_decisions, of_starts = _tally([], [], np.prod(shape)), np.zeros((BLOCKS, states))
+    of_decisions, of_starts = _tally([], [], math.prod(shape)), np.zeros((BLOCKS, states))
     for episodes, seen in shards:
         blocks = np.repeat(episodes.clusters % BLOCKS, episodes.lengths)
         cells = (episodes.steps % shape[0] * states + seen) * actions + episodes.actions
-        of_decisions += _tally(blocks, cells, np.prod(shape))
+        of_decisions += _tally(blocks, cells, math.prod(shape))
         of_starts += _tally(blocks[episodes.starts], seen[episodes.starts], states)
         if with_moves:
             rows = moves_of(episodes, seen, states, horizon)

@@ -1,8 +1,8 @@
 """The generalised method of moments, for an expert that may be only nearly stationary.
 
 The criterion is g' (noise covariance + slack)^-1 g. The noise follows the parameters, which stops
-a noisy risk gradient from shrinking aversion. On sampled gradients the slack, which is the
-expert's own error, does not, which stops the solver from running off to where noise would hide that error.
+a noisy risk gradient from shrinking aversion. The slack is the expert's own error. On sampled
+gradients it stays fixed, which stops the solver from running off to where noise would hide it.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq, least_squares
 from scipy.stats import chi2
 
-from ragirl_ray.inverse.problem import AVERSION
 from ragirl_ray.inverse.space import Space
 
 RIDGE = 1e-6  # of the mean variance
@@ -136,35 +135,9 @@ class Solution:
     whiten: np.ndarray  # of the noise with that slack
 
 
-def solutions(space: Space) -> list[Solution]:
-    """The distinct minima that are reached from several aversions."""
-    identity = np.eye(len(space.moments.directions.lengths))
-    others = np.flatnonzero(space.free != len(space.held) + AVERSION)
-    starts = [weighted(space, x, identity, others) for x in space.starts()]
-    sampled = space.moments.source == "sampled"
-    if not sampled:
-        starts = sorted(starts, key=lambda x: judge(space, x).statistic)[:2]
-    found: list[Solution] = []
-    for x in starts:
-        for _ in range(3 if sampled else 1):
-            if sampled:  # iterated GMM, which cannot run off
-                x = weighted(space, x, judge(space, x).whiten)
-            else:  # with fixed weights, any smaller reward would look better
-                x = Criterion(space, Slack(_floor(space, x))).minimise(x, ftol=1e-3)
-            if any(alike(x, earlier.x) for earlier in found):
-                break
-        else:
-            found.append(judge(space, x))
-    return found
-
-
-def alike(x: np.ndarray, other: np.ndarray) -> bool:
-    return np.allclose(x, other, rtol=0.05, atol=1e-3)
-
-
 def judge(space: Space, x: np.ndarray) -> Solution:
     """How well the parameters fit, and the slack that their misfit calls for."""
-    noise, gradient, none = space.noise(x), space.gradient(x), Slack(_floor(space, x))
+    noise, gradient, none = space.noise(x), space.gradient(x), Slack(floor(space, x))
     # A covariance estimated from few clusters inflates a criterion.
     deflate = 1 - len(gradient) / space.moments.clusters
     freedom = max(len(gradient) - len(x), 0)
@@ -195,6 +168,6 @@ def _ridge(none: Slack, excess: Callable[[Slack], float], ratio: float) -> Slack
     return replace(none, ridge=10.0**power)
 
 
-def _floor(space: Space, x: np.ndarray) -> np.ndarray:
+def floor(space: Space, x: np.ndarray) -> np.ndarray:
     terms = space.terms(x)
     return PRECISION**2 * (np.sum(terms**2) + 1e-12) / len(terms) * np.eye(len(terms))

@@ -1,4 +1,4 @@
-"""Intervals from the profiled criterion, which stay honest where a parameter is barely identified."""
+"""Intervals from the profiled criterion, which stay honest under weak identification."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ import numpy as np
 from scipy import stats
 
 from ragirl_ray.inverse.gmm import Criterion, Solution
-from ragirl_ray.inverse.problem import AVERSION
 
 FEWEST_CARRIERS = 20  # a tail carried by fewer episodes may hide a heavier one
 MOST_POINTS = 14
@@ -23,7 +22,12 @@ class Profile:
 
 
 def profile(
-    criterion: Criterion, best: Solution, x: np.ndarray, unknown: int, floor: float
+    criterion: Criterion,
+    x: np.ndarray,
+    best: Solution,
+    unknown: int,
+    floor: float,
+    drawn: bool = False,
 ) -> Profile:
     """The values of one unknown, around `x`, that keep the criterion within a cutoff of `floor`."""
     slopes = criterion.jacobian(x, np.arange(len(x)))
@@ -36,7 +40,7 @@ def profile(
     )
     walk = _Walk(criterion, x, unknown, floor, cutoff, covariance[unknown])
     low, high = walk.edge(-1), walk.edge(1)
-    if criterion.space.free[unknown] == len(criterion.space.held) + AVERSION:
+    if drawn:
         walk.trace(low)
         walk.trace(high)
     return Profile(low, high, cutoff, sorted(walk.heights.items()))

@@ -1,6 +1,6 @@
 """One streaming pass from episodes to the sums that sampled gradients are made of."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.risk.multipliers import Credit, Estimator
 
-BATCH_ROWS = 20_000  # a hidden layer of this many rows stays in the processor's cache
+BATCH_ROWS = 25_000  # enough to spread NumPy's overhead, and few enough to stay in cache
 
 
 def products(values: np.ndarray) -> np.ndarray:
@@ -68,86 +68,103 @@ class Reducer:
         sums: list[np.ndarray] = []
         kept, decisions = [], 0
         for batch in _batches(shards):
-            gradients, totals = self._per_episode(batch)
-            blocks = batch.clusters % size
-            used, slots = np.unique(blocks, return_inverse=True)
-            adding = sparse.csr_array(
-                (np.ones(len(batch), gradients.dtype), (slots, range(len(batch))))
-            )
-            parts = gradients, totals, np.ones(len(batch))
+            log_probs, weigh = self._scores(batch)
+            multipliers, totals = self._multipliers(batch, log_probs)
+            blocks, group = batch.clusters % size, batch.siblings
+            by_group = totals.reshape(-1, group, totals.shape[1]).sum(1, float)
+            parts = weigh(multipliers, group), by_group, np.full(len(by_group), group)
             sums = sums or [np.zeros((size, *part.shape[1:])) for part in parts]
+            used, slots = np.unique(blocks[::group], return_inverse=True)
+            adding = sparse.csr_array((np.ones(len(slots)), (slots, np.arange(len(slots)))))
             for total, part in zip(sums, parts, strict=True):
-                total[used] += (adding @ part.reshape(len(batch), -1)).reshape(-1, *part.shape[1:])
+                total[used] += (adding @ part.reshape(len(slots), -1)).reshape(total[used].shape)
             decisions += len(batch.actions)
             if keep:
-                contrasts = self._contrasts(gradients[:, -1], batch.siblings)
-                kept.append((totals[:, : len(batch.feature_names)], contrasts, blocks))
+                contrasts = self._contrasts(weigh(multipliers[-1:], 1)[:, 0], group)
+                kept.append(
+                    (totals[:, : len(batch.feature_names)].astype(float), contrasts, blocks)
+                )
         filled = sums[2] > 0
         gradients, totals, episodes = (total[filled] for total in sums)
         returns, contrasts, blocks = (
             map(np.concatenate, zip(*kept, strict=True)) if keep else [np.empty(0, int)] * 3
         )
-        columns = np.ascontiguousarray(gradients[:, :-1].swapaxes(1, 2))
-        renumbered = (np.cumsum(filled) - 1)[blocks]
         return Sums(
-            self.kinds, columns, gradients[:, -1], totals, episodes, decisions,
-            returns.astype(float), contrasts, renumbered,
-        )  # fmt: skip
+            kinds=self.kinds,
+            columns=np.ascontiguousarray(gradients[:, :-1].swapaxes(1, 2)),
+            scores=gradients[:, -1],
+            totals=totals,
+            episodes=episodes,
+            decisions=decisions,
+            returns=returns,
+            contrasts=contrasts,
+            blocks=(np.cumsum(filled) - 1)[blocks],
+        )
 
     def slopes(self, pilot: Episodes) -> np.ndarray:
         """[moved, direction, column]: how the mean columns of fixed episodes follow the policy."""
         assert self.directions is not None
+        batches = list(_batches([pilot]))
 
         def mean(policy: Policy) -> np.ndarray:
-            parts = [replace(self, policy=policy)._per_episode(b)[0] for b in _batches([pilot])]
-            return np.concatenate(parts)[:, :-1].mean(0).T
+            total = 0
+            for batch in batches:
+                log_probs, weigh = replace(self, policy=policy)._scores(batch)
+                total += weigh(self._multipliers(batch, log_probs)[0][:-1], len(batch))[0].T
+            return np.divide(total, len(pilot))
 
         base, step = mean(self.policy), 1e-5
         moved = [mean(self.policy.moved(step * v)) for v in self.directions.vectors.T]
-        return (np.array(moved).reshape(-1, *base.shape) - base) / step
+        return (np.array(moved).reshape(len(moved), *base.shape) - base) / step
 
-    def _per_episode(self, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
-        """Gradients [episode, column + 1, direction], the plain score last; and the totals."""
+    def _scores(
+        self, batch: Episodes
+    ) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
+        """The log-probabilities, and a function that sums scores times multipliers over groups."""
         basis = self.policy.basis(batch.observations)
         log_probs, slopes = self.policy.score(self.policy.head @ basis, batch.actions)
-        multipliers, totals = self._multipliers(batch, log_probs)
-        by_episode = np.ascontiguousarray(multipliers.transpose(2, 0, 1), basis.dtype)
+        every = self.directions is None
+        layers = self.policy.layers(batch.observations, slopes) if every else [(basis, slopes)]
+        layers = [(batch.padded(inputs), batch.padded(slopes)) for inputs, slopes in layers]
 
-        def gradients(inputs: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-            weighted = by_episode[:, :, None] * batch.padded(slopes).swapaxes(0, 1)[:, None]
-            weighted = weighted.reshape(len(batch), -1, len(batch.live))
-            summed = weighted @ batch.padded(inputs).transpose(1, 2, 0)
-            return summed.reshape(len(batch) * len(multipliers), -1)
+        def weigh(multipliers: np.ndarray, group: int) -> np.ndarray:
+            """[column, step, episode] to [group, column, direction]."""
+            by_row = np.ascontiguousarray(multipliers.swapaxes(1, 2), basis.dtype)[:, None]
+            shape, parts = (-1, len(batch) // group, group * len(batch.live)), []
+            for inputs, slopes in layers:
+                weighted = (by_row * slopes).reshape(shape).swapaxes(0, 1)
+                summed = weighted @ inputs.reshape(shape).transpose(1, 2, 0)
+                parts.append(summed.reshape(shape[1] * len(by_row), -1))
+            if self.directions is not None:
+                parts = [parts[0] @ self.directions.vectors.astype(basis.dtype)]
+            flat = np.hstack(parts)
+            return flat.reshape(shape[1], len(by_row), flat.shape[1])
 
-        if self.directions is None:
-            flat = np.hstack(
-                [gradients(*x) for x in self.policy.layers(batch.observations, slopes)]
-            )
-        else:
-            flat = gradients(basis, slopes) @ self.directions.vectors.astype(basis.dtype)
-        return flat.reshape(len(batch), len(multipliers), -1), totals
+        return log_probs, weigh
 
     def _multipliers(self, batch: Episodes, log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[column + 1, step, episode], and each column's own total [episode, column]."""
-        credit, count = Credit(batch, self.gamma, self.estimator), len(batch.feature_names)
+        """[column + 1, step, episode], with ones last; and the totals [episode, column]."""
+        credit = Credit(batch, self.gamma, self.estimator)
         live = batch.live[None].astype(credit.discounts.dtype)
-        linear = np.concatenate(
-            [batch.by_step(batch.features.T), batch.by_step(-log_probs[None]), live]
+        features, surprise = batch.by_step(batch.features.T), batch.by_step(-log_probs[None])
+        linear, *squares = credit.of_return(features, products if False in self.kinds else None)
+        # Episodes of one length have the same duration, whatever is done in them.
+        duration = (
+            0 * live if batch.live.all() and self.estimator == "paired" else credit.of_sum(live)
         )
-        multipliers, totals = [credit.of_sum(linear)], [(linear * credit.discounts).sum(1)]
-        for per_step in self.kinds:
-            if per_step:
-                multipliers.append(credit.of_sum(squares := products(linear[:count])))
-                totals.append((squares * credit.discounts).sum(1))
-            else:
-                multipliers.append(credit.of_return(linear[:count], products))
-                totals.append(products(totals[0][:count].astype(float)))
-        return np.concatenate([*multipliers, live]), np.concatenate(totals).T
+        totals = [(x * credit.discounts).sum(1) for x in (features, surprise, live)]
+        if False in self.kinds:
+            totals.append(products(totals[0].astype(float)))
+        if True in self.kinds:
+            squares.append(credit.of_sum(each := products(features)))
+            totals.append((each * credit.discounts).sum(1))
+        multipliers = [linear, credit.of_sum(surprise), duration, *squares, live]
+        return np.concatenate(multipliers), np.concatenate(totals).T
 
     def _contrasts(self, scores: np.ndarray, siblings: int) -> np.ndarray:
         """Taking the baseline from the scores is the same as taking it from the utilities."""
         if siblings == 1 or self.estimator != "paired":
-            return scores.copy()
+            return scores
         groups = scores.reshape(-1, siblings, scores.shape[1])
         centred = (groups - groups.mean(1, keepdims=True)) * (siblings / (siblings - 1))
         return centred.reshape(scores.shape)

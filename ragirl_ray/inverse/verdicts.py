@@ -6,10 +6,10 @@ import numpy as np
 from scipy.stats import chi2
 
 from ragirl_ray.estimates import Estimate, Fit, Verdict
-from ragirl_ray.inverse.gmm import Criterion, Solution, alike, judge, solutions
 from ragirl_ray.inverse.intervals import Profile, profile
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION, Moments
 from ragirl_ray.inverse.problem import AVERSION, Problem
+from ragirl_ray.inverse.search import minima
 from ragirl_ray.inverse.space import Space
 from ragirl_ray.risk import Measure
 
@@ -17,96 +17,57 @@ WIDEST = 0.5  # an `ok` half-width, as a share of the estimate
 NEGLIGIBLE = 0.05  # or, for an estimate near zero, as a share of its natural unit
 MOST_UNEXPLAINED = 0.1
 REJECTED = 1e-3  # the p-value of J under which a misfit is more than noise
+EITHER_SIGN = "A reward of the opposite sign fits as well. Fix a weight to give the sign."
+UNTESTED = "There are no more moments than unknowns, so the fit cannot be tested."
+VACUOUS = "At its best fit this measure values every episode alike, which explains nothing."
 
 
 def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None = None) -> Fit:
-    """Estimates every unknown, and gives intervals for those `wanted` (all, by default)."""
+    """Estimates every unknown. `wanted` saves time by giving intervals to only those named."""
     held = problem.held(moments.measure)
-    if len(moments.directions.lengths) < max(np.isnan(held[0]).sum(), 1):
-        return unidentified(moments.measure, problem, _too_little(moments, np.isnan(held[0]).sum()))
-    best, criteria, points = _minima(moments, held)
-    space, floor = best.space, criteria[0](points[0])
-    theta, notes = space.theta(best.x), list(moments.doubts)
+    if len(moments.directions.lengths) < max(unknowns := np.isnan(held[0]).sum(), 1):
+        return unidentified(moments.measure, problem, _too_little(moments, unknowns))
+    best, near = minima(moments, held)
+    space, theta = best.space, best.space.theta(best.x)
     if moments.vacuous(theta):
-        reason = "At its best fit this measure values every episode alike, which explains nothing."
-        return unidentified(moments.measure, problem, reason)
-    misfit = rejected(best.statistic, best.freedom) and best.unexplained > MOST_UNEXPLAINED
-    estimates, shown = {}, None
-    for unknown, index in enumerate(space.free):
-        if index >= len(problem.names) or (wanted and problem.names[index] not in wanted):
-            continue
-        found = [profile(criteria[0], best, best.x, unknown, floor)]
-        found += [
-            profile(criterion, best, x, unknown, floor)
-            for criterion, x in zip(criteria[1:], points[1:], strict=True)
-            if criterion(x) - floor <= found[0].cutoff
-        ]
+        return unidentified(moments.measure, problem, VACUOUS)
+    lowest = near[0][0](best.x)
+    rows = dict(zip(problem.names, map(held_at, problem.names, theta), strict=True))
+    curve, cutoff = [], None
+    for unknown, index in enumerate(space.free[space.free < len(problem.names)]):
         name = problem.names[index]
-        estimates[name] = _estimate(name, index, space, theta, found)
-        shown = found[0] if name == "aversion" else shown
-    flipped = any(
-        not np.array_equal(criterion.space.held, space.held, equal_nan=True)
-        and criterion(x) - floor <= (shown.cutoff if shown else 4)
-        for criterion, x in zip(criteria, points, strict=True)
-    )
-    if flipped:
-        notes.append("A reward of the opposite sign fits as well. Fix a weight to give the sign.")
-    withheld: Verdict | None = "misfit" if misfit else "not identified" if notes else None
-    if not best.freedom:
-        notes.append("There are no more moments than unknowns, so the fit cannot be tested.")
-    rows = []
-    for name, value, known in zip(problem.names, theta, space.held, strict=False):
-        if name in estimates:
-            rows.append(withhold(estimates[name], withheld))
-        elif name not in problem.fixed and not np.isnan(known) and flipped:
-            rows.append(
-                Estimate(
-                    parameter=name, estimate=value, low=-1, high=1, verdict=withheld, fixed=True
-                )
-            )
-        elif np.isnan(known):
-            rows.append(Estimate(parameter=name, estimate=value))
-        else:
-            rows.append(held_at(name, value, "misfit" if misfit else "ok"))
+        if wanted and name not in wanted:
+            rows[name] = Estimate(parameter=name, estimate=theta[index])
+            continue
+        drawn = name == "aversion" and not wanted
+        own = profile(*near[0], best, unknown, lowest, drawn)
+        others = [
+            profile(c, x, best, unknown, lowest) for c, x in near[1:] if c(x) - lowest <= own.cutoff
+        ]
+        rows[name] = _estimate(name, index, space, theta, [own, *others])
+        if drawn:
+            curve, cutoff = [(x * space.units[AVERSION], y) for x, y in own.curve], own.cutoff
+    doubts = list(moments.doubts)
+    if any(c.space is not space and c(x) - lowest <= chi2.ppf(0.95, 1) for c, x in near):
+        doubts.append(EITHER_SIGN)
+        name = problem.scale_setter(moments.measure)
+        rows[name] = Estimate(parameter=name, estimate=rows[name].estimate, low=-1, high=1)
+    misfit = rejected(best.statistic, best.freedom) and best.unexplained > MOST_UNEXPLAINED
     mean, equivalent = moments.worth(theta)
-    return Fit(
+    fit = Fit(
         risk=moments.measure.label,
         method="gmm",
-        estimates=rows,
+        estimates=[withhold(row, "misfit" if misfit else None) for row in rows.values()],
         gradients=moments.source,
         criterion=best.statistic,
         freedom=best.freedom,
         unexplained=best.unexplained,
-        curve=[(x * space.units[AVERSION], height) for x, height in shown.curve] if shown else [],
-        cutoff=shown.cutoff if shown else None,
+        curve=curve,
+        cutoff=cutoff,
         mean_return=mean,
         certainty_equivalent=equivalent,
-        notes=notes,
     )
-
-
-def _minima(
-    moments: Moments, held: list[np.ndarray]
-) -> tuple[Solution, list[Criterion], list[np.ndarray]]:
-    """The best solution; and every minimum under its slack, with the best first."""
-    rough, spaces = moments.rough(), [Space(moments, theta) for theta in held]
-    found = [judge(space, s.x) for space in spaces for s in solutions(Space(rough, space.held))]
-    best = min(found, key=lambda s: s.statistic + 1e-6 * s.unexplained)
-    best.space.centre_on(best.x)
-    rivals = [s for s in found if s is not best]
-    for _ in range(2):
-        slack = judge(best.space, best.x).slack
-        best = judge(best.space, Criterion(best.space, slack).minimise(best.x))
-    minima = [(Criterion(best.space, slack), best.x)]
-    floor = minima[0][0](best.x)
-    for rival in rivals:
-        criterion = Criterion(rival.space, slack)
-        if criterion(rival.x) > 5 * floor + 100:
-            continue
-        x = criterion.minimise(rival.x, ftol=1e-4)
-        if not any(c.space is rival.space and alike(x, y) for c, y in minima):
-            minima.append((criterion, x))
-    return best, [criterion for criterion, _ in minima], [x for _, x in minima]
+    return doubted(fit, doubts, [] if best.freedom else [UNTESTED])
 
 
 def _estimate(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.base import Chain, Measure, Number
+from ragirl_ray.risk.mean_variance import MeanVariance
 
 # Below this aversion times the outcomes' range, dividing by the aversion loses more digits than
 # the measure's expansion to second order does. That expansion is mean-variance at half of it.

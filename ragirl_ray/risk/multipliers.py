@@ -32,24 +32,25 @@ class Credit:
 
     def of_sum(self, values: np.ndarray) -> np.ndarray:
         """Multipliers for E sum_t gamma^t values_t."""
-        terms = values * self.discounts
-        if self.siblings > 1:
-            return self._leads(terms).mean(0)
-        if self.estimator == "reinforce":
-            return terms.sum(1, keepdims=True) * self.live
-        return self._centred(_to_go(terms))
+        return self.of_return(values, None)[0]
 
-    def of_return(self, values: np.ndarray, utility: Utility) -> np.ndarray:
-        """Multipliers for E utility(sum_t gamma^t values_t)."""
+    def of_return(self, values: np.ndarray, utility: Utility | None) -> list[np.ndarray]:
+        """Multipliers for that same expected return, and for E utility(return) if one is given."""
         terms = values * self.discounts
         returns = terms.sum(1, keepdims=True)
         if self.siblings > 1:
-            others = sum(utility(returns - lead) for lead in self._leads(terms))
-            return utility(returns) - others / (self.siblings - 1)
-        if self.estimator == "reinforce":
-            return utility(returns) * self.live
-        lead = self._centred(_to_go(terms))
-        return self._centred(utility(returns) - utility(returns - lead))
+            leads = self._leads(terms)
+            found = [leads.mean(0)]
+            if utility:
+                others = sum(utility(returns - lead) for lead in leads)
+                found.append(utility(returns) - others / len(leads))
+        elif self.estimator == "reinforce":
+            found = [returns * self.live, *([utility(returns) * self.live] if utility else [])]
+        else:
+            found = [self._centred(_to_go(terms))]
+            if utility:
+                found.append(self._centred(utility(returns) - utility(returns - found[0])))
+        return found
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
         """Less the mean of the other episodes that have that step."""
@@ -65,7 +66,11 @@ class Credit:
         The sum stops where the two next share a state: from there they have the same prospects,
         so the rest is noise with a mean of zero.
         """
-        leads = terms - _others(terms, self.siblings)
+        index = np.arange(terms.shape[-1])
+        leads = np.empty((self.siblings - 1, *terms.shape), terms.dtype)
+        for k, lead in enumerate(leads, 1):
+            sibling = index - index % self.siblings + (index + k) % self.siblings
+            np.subtract(terms, terms.take(sibling, -1, lead, "clip"), out=lead)
         for t in range(len(self.live) - 2, -1, -1):
             later = leads[:, :, t + 1]
             leads[:, :, t] += later if self.apart is None else later * self.apart[t + 1]
@@ -74,13 +79,6 @@ class Credit:
 
 def _to_go(terms: np.ndarray) -> np.ndarray:
     return np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
-
-
-def _others(values: np.ndarray, siblings: int) -> np.ndarray:
-    """[..., episode] to [sibling, ..., episode]: the values of each episode's siblings."""
-    index = np.arange(values.shape[-1])
-    first = index - index % siblings
-    return np.stack([values.take(first + (index + k) % siblings, -1) for k in range(1, siblings)])
 
 
 def _apart(episodes: Episodes) -> np.ndarray:

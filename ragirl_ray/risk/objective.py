@@ -42,7 +42,7 @@ class Objective:
         surprise = episodes.by_step(-self.temperature * log_probs)[None]
         if self.measure.per_step:
             return episodes.by_row(credit.of_sum(utility(rewards) + surprise)[0])
-        return episodes.by_row((credit.of_return(rewards, utility) + credit.of_sum(surprise))[0])
+        return episodes.by_row((credit.of_return(rewards, utility)[1] + credit.of_sum(surprise))[0])
 
     def describe(self, episodes: Episodes) -> dict[str, float]:
         """The return's mean and variance, and the variance of one step's reward."""

@@ -1,0 +1,113 @@
+"""CPU time and peak memory at the usual size and at ten times it. Each case has its own process.
+
+python -m benchmarks.limits
+"""
+
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import gymnasium as gym
+import numpy as np
+import pyarrow.csv
+
+from benchmarks import worlds
+from ragirl_ray import envs, mdp
+from ragirl_ray.experts.settings import Expert
+from ragirl_ray.inference import analyse
+from ragirl_ray.policies import Policy
+from ragirl_ray.store.shards import read_shard, write_shard
+from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.sampling import sample_shard, shard_count
+
+
+class Market(gym.Env):
+    """Ten steps with as many features as are asked for."""
+
+    observation_space, action_space = gym.spaces.Box(-9, 9, (12,)), gym.spaces.Discrete(3)
+
+    def __init__(self, features: int) -> None:
+        self.loadings = np.random.default_rng(0).normal(size=(3, features, 12))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = self.np_random.normal(size=12)
+        return self.seen, {}
+
+    def step(self, action):
+        before, self.seen = self.seen, self.np_random.normal(size=12)
+        return self.seen, self.loadings[action] @ (before + self.seen), False, False, {}
+
+
+def expert_case(folder: Path, episodes: int, horizon: int, features: int | None = None) -> None:
+    """Samples, stores and inverts a random network; its cost is that of a trained one."""
+    if features:
+        weights = {f"f{i}": 1.0 for i in range(features)}
+        spec = envs.resolve(
+            "benchmarks.limits:Market", {"features": features}, folder, weights, horizon
+        )
+    else:
+        spec = envs.resolve("trading", {"horizon": horizon}, folder)
+    expert, rng = Expert.create(spec, "mean-variance", 4, seed=0), np.random.default_rng(0)
+    shapes = (64, spec.example.single_observation_space.shape[0] + 1), (64, 65), (2, 65)
+    *hidden, head = (rng.normal(0, 0.2, shape).astype(np.float32) for shape in shapes)
+    policy = Policy(tuple(hidden), head)
+    paths = [folder / f"{index}.parquet" for index in range(shard_count(expert, episodes))]
+    for index, path in enumerate(paths):
+        write_shard(sample_shard(expert, policy, episodes, index), path)
+    invert_expert(expert, Inversion(), policy, lambda: map(read_shard, paths))
+
+
+def write_log(folder: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    task, goal = worlds.random_mdp(rng), worlds.random_objective(rng, "mean-variance")
+    episodes = task.sample(mdp.solve(task, goal), rows // task.horizon, rng)
+    pyarrow.csv.write_csv(worlds.as_log(episodes), folder / f"{rows}.csv")
+
+
+def log_case(folder: Path, rows: int, policy: str, risk: str | None) -> None:
+    names = {"episode": "trip", "step": "t", "observe": "state", "action": "choice"}
+    analyse(
+        folder / f"{rows}.csv",
+        feature=["f0", "f1", "f2"],
+        gamma=0.95,
+        policy=policy,
+        risk=risk,
+        **names,
+    )
+
+
+def measured(case, *settings) -> str:
+    start = time.process_time()
+    case(*settings)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"{time.process_time() - start:.0f} s | {peak:.0f} MB"
+
+
+CASES = {
+    "Trading: 100,000 episodes of 50 steps": (expert_case, 100_000, 50),
+    "Ten times the episodes": (expert_case, 1_000_000, 50),
+    "Ten times the horizon": (expert_case, 100_000, 500),
+    "A user's environment: 20,000 episodes of 10 steps, 2 features": (expert_case, 20_000, 10, 2),
+    "Ten times the features": (expert_case, 20_000, 10, 20),
+    "A CSV of 200,000 rows: table, one measure": (log_case, 200_000, "table", "mean-variance"),
+    "Ten times the rows": (log_case, 2_000_000, "table", "mean-variance"),
+    "The same, linear": (log_case, 2_000_000, "linear", "mean-variance"),
+    "The same, table and all four measures": (log_case, 2_000_000, "table", None),
+}
+
+if __name__ == "__main__":
+    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with fresh, tempfile.TemporaryDirectory() as scratch:
+        for size in 200_000, 2_000_000:
+            fresh.submit(write_log, Path(scratch), size).result()
+        print("| Case | CPU time | Peak memory |\n|---|--:|--:|")
+        for title, (function, *arguments) in CASES.items():
+            cost = fresh.submit(measured, function, Path(scratch), *arguments).result()
+            print(f"| {title} | {cost} |", flush=True)

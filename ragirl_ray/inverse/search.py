@@ -1,0 +1,93 @@
+"""Finds the criterion's minima, from several aversions and either sign of the reward."""
+
+import numpy as np
+
+from ragirl_ray.inverse.gmm import Criterion, Slack, Solution, floor, judge, weighted
+from ragirl_ray.inverse.moments import Moments
+from ragirl_ray.inverse.problem import AVERSION, rescaled
+from ragirl_ray.inverse.space import Space
+
+Minimum = tuple[Criterion, np.ndarray]
+
+
+def minima(moments: Moments, held: list[np.ndarray]) -> tuple[Solution, list[Minimum]]:
+    """The best solution; and every minimum that comes near it under its slack, itself first."""
+    rough = moments.rough()
+    spaces = {Space(rough, theta): Space(moments, theta) for theta in held}
+    found = [judge(spaces[each.space], each.x) for each in _solutions(list(spaces))]
+    best, *rivals = sorted(found, key=lambda each: each.statistic)
+    best.space.centre_on(best.x)
+    for _ in range(2):
+        slack = best.slack
+        best = judge(best.space, Criterion(best.space, slack).minimise(best.x))
+    near = [(Criterion(best.space, slack), best.x)]
+    lowest = near[0][0](best.x)
+    for rival in rivals:
+        criterion = Criterion(rival.space, slack)
+        if _contends(criterion(rival.x), lowest):
+            x = criterion.minimise(rival.x)
+            if not any(c.space is rival.space and _alike(x, y) for c, y in near):
+                near.append((criterion, x))
+    return best, near
+
+
+def _solutions(spaces: list[Space]) -> list[Solution]:
+    if spaces[0].floating and (found := _rescaled(spaces[0])):
+        return found
+    starts = [judge(space, _plain(space, x, hold=True)) for space in spaces for x in space.starts()]
+    if spaces[0].moments.source == "sampled":
+        return _distinct([_iterated(start) for start in starts])
+    # With exact gradients and fixed weights, any smaller reward would look better. So these
+    # descend the continuously updated criterion, which is dear, and from the best starts only.
+    starts.sort(key=lambda each: each.statistic)
+    starts += [judge(each.space, _plain(each.space, each.x, hold=False)) for each in starts[:2]]
+    starts = _distinct(sorted(starts, key=lambda each: each.statistic))
+    leaders = {each.space: each for each in reversed(starts)}.values()
+    chosen = [s for s in (*starts[:2], *leaders) if _contends(s.statistic, starts[0].statistic)]
+    return _distinct([_updated(start) for start in _distinct(chosen)])
+
+
+def _plain(space: Space, x: np.ndarray, hold: bool) -> np.ndarray:
+    """Least squares on the gradient as it is; with `hold`, at the start's aversion."""
+    moving = np.flatnonzero((space.free != len(space.held) + AVERSION) | (not hold))
+    return weighted(space, x, np.eye(len(space.moments.directions.lengths)), moving)
+
+
+def _iterated(solution: Solution) -> Solution:
+    """Iterated GMM, which cannot run off to where the noise is largest."""
+    for _ in range(3):
+        solution = judge(solution.space, weighted(solution.space, solution.x, solution.whiten))
+    return solution
+
+
+def _updated(start: Solution) -> Solution:
+    criterion = Criterion(start.space, Slack(floor(start.space, start.x)))
+    return judge(start.space, criterion.minimise(start.x, ftol=1e-3))
+
+
+def _rescaled(space: Space) -> list[Solution]:
+    """Where aversion alone sets the scale: solves with a weight at ±1 instead, and converts."""
+    found, measure, helds = [], space.moments.measure, np.tile(space.held, (2, 1))
+    helds[:, space.free[0]], helds[:, AVERSION] = (1, -1), np.nan
+    for each in _solutions([Space(space.moments, held) for held in helds]):
+        theta = each.space.theta(each.x)
+        if (ratio := theta[AVERSION] / space.held[AVERSION]) > 0:
+            theta = rescaled(theta, ratio ** (1 / measure.unit_power), measure)
+            found.append(judge(space, space.x(theta).clip(*space.bounds)))
+    return found
+
+
+def _distinct(solutions: list[Solution]) -> list[Solution]:
+    kept: list[Solution] = []
+    for each in solutions:
+        if not any(other.space is each.space and _alike(each.x, other.x) for other in kept):
+            kept.append(each)
+    return kept
+
+
+def _alike(x: np.ndarray, other: np.ndarray) -> bool:
+    return np.allclose(x, other, rtol=0.05, atol=1e-3)
+
+
+def _contends(statistic: float, best: float) -> bool:
+    return statistic <= 5 * best + 100

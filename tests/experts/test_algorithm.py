@@ -1,0 +1,136 @@
+"""On real Ray, which an RLlib algorithm needs even in one process."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+from ragirl_ray import envs, mdp
+from ragirl_ray.envs.finite import all_observations
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.experts.algorithm import RiskAlgorithm
+from ragirl_ray.experts.runner import to_batch
+from ragirl_ray.experts.settings import Expert
+from ragirl_ray.risk import measure_names
+from ragirl_ray.sweep.cluster import connect
+from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.sampling import sample_shard
+
+TINY = {"batch_steps": 1_000, "explore_batches": 5, "polish_batches": 15}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_session():
+    with connect(cpus=1):
+        yield
+
+
+def algorithm(env, risk, aversion, temperature=None, gamma=1.0, **training):
+    spec = envs.resolve(env, {}, Path()) if isinstance(env, str) else env
+    expert = Expert.create(spec, risk, aversion, 0, temperature, gamma, training)
+    return RiskAlgorithm(config={"expert": expert.model_dump()})
+
+
+def trained(*settings, **training):
+    learning = algorithm(*settings, **training)
+    while not learning.train()["done"]:
+        pass
+    return learning
+
+
+def inverted(learning, episodes, **inversion):
+    shard = Episodes.from_arrow(sample_shard(learning.expert, learning.policy(), episodes, 0))
+    return invert_expert(
+        learning.expert, Inversion(**inversion), learning.policy(), lambda: [shard]
+    )
+
+
+def loss_gradient(learning, episodes):
+    """The head's, as RLlib's own update computes it."""
+    learner = learning.learner
+    batch = {DEFAULT_MODULE_ID: to_batch(episodes)[DEFAULT_MODULE_ID]}
+    losses = learner.compute_losses(fwd_out=learner.module.forward_train(batch), batch=batch)
+    learner.compute_gradients(losses)
+    return np.column_stack([p.grad.numpy() for p in learner.network.head.parameters()])
+
+
+@pytest.mark.parametrize("estimator", ["paired", "gpomdp", "reinforce"])
+@pytest.mark.parametrize("risk", measure_names())
+def test_the_loss_descends_the_gradient_that_enumeration_confirms(risk, estimator):
+    learning = algorithm(
+        "portfolio", risk, 0.4, 0.1, 0.9, explore_batches=0, estimator=estimator, batch_steps=1
+    )
+    episodes, policy = learning.env_runner.sample(), learning.policy()
+    basis = policy.basis(episodes.observations)
+    log_probs, slopes = policy.score(policy.head @ basis, episodes.actions)
+    multipliers = learning.expert.objective.multipliers(episodes, log_probs, estimator)
+    expected = slopes * multipliers @ basis.T / len(episodes)
+    assert -loss_gradient(learning, episodes) == pytest.approx(
+        expected, abs=1e-3 * np.abs(expected).max()
+    )
+
+
+def grid_value(learning, policy):
+    choices = policy.probabilities(all_observations(20, 30)).reshape(30, 20, 4)
+    return mdp.value(learning.expert.env.example.mdp, choices, learning.expert.objective)
+
+
+def test_the_exact_loss_descends_the_objective():
+    learning = algorithm("gridworld", "mean-variance", 0.4, explore_batches=0)
+    policy, step = learning.policy().astype(float), np.random.default_rng(0).normal(0, 1e-6, 195)
+    change = grid_value(learning, policy.moved(step)) - grid_value(learning, policy.moved(-step))
+    found = -loss_gradient(learning, learning.env_runner.sample()).ravel() @ step
+    assert found == pytest.approx(change / 2, rel=1e-3)
+
+
+def test_a_very_averse_walker_is_optimal_and_recovered():
+    learning = trained("gridworld", "entropic", 2.0)
+    task, goal = learning.expert.env.example.mdp, learning.expert.objective
+    best = mdp.value(task, mdp.solve(task, goal), goal)
+    assert learning.converged
+    assert grid_value(learning, learning.policy()) == pytest.approx(best, rel=0.01)
+    found = inverted(learning, 30_000, methods=["gmm"])[0]["aversion"]
+    assert (
+        found.verdict == "ok" and found.truth == 2 and found.estimate == pytest.approx(2, rel=0.05)
+    )
+
+
+def test_mean_cvar_trains_and_inverts():
+    learning = trained("portfolio", "mean-cvar", 0.5, batch_steps=20_000, polish_batches=100)
+    found = inverted(learning, 20_000, methods=["gmm"])[0]["aversion"]
+    assert found.verdict == "ok" and found.estimate == pytest.approx(0.5, rel=0.1)
+
+
+def test_a_continuous_stake_reaches_its_closed_form():
+    spec = envs.resolve("tests.envs.gambles:Stake", {}, Path(), {"profit": 1}, horizon=1)
+    learning = trained(spec, "mean-variance", 0.25, 0.1, explore_batches=20)
+    mean, log_deviation = learning.policy().outputs(learning.env_runner.sample().observations)[:, 0]
+    assert mean == pytest.approx(0.5 / (2 * 0.25), rel=0.1)
+    assert np.exp(2 * log_deviation) == pytest.approx(0.1 / (2 * 0.25 * 1.25), rel=0.2)
+    assert inverted(learning, 8_000)[0]["aversion"].estimate == pytest.approx(0.25, rel=0.2)
+
+
+@pytest.mark.parametrize("env", ["portfolio", "trading", "gridworld"])
+def test_an_untrained_expert_is_marked_and_never_ok(env):
+    learning = trained(env, "mean-variance", 1.0, batch_steps=1, max_steps=1, step="adam")
+    assert not learning.converged
+    assert inverted(learning, 4_000, methods=["gmm"])[0]["aversion"].verdict != "ok"
+
+
+def test_the_thesis_protocol_keeps_its_weights_on_the_simplex():
+    spec = envs.resolve("portfolio", {"features": "thesis"}, Path())
+    learning = trained(spec, "mean-variance", 0.3, 0.0, step="adam", estimator="reinforce", **TINY)
+    (girl,) = inverted(learning, 200, methods=["girl"], fix={"temperature": 0})
+    weights = [girl["weight:after"], girl["weight:before"]]
+    assert sum(w.estimate for w in weights) == pytest.approx(1) and weights[0].truth == 0.5
+
+
+def test_a_checkpoint_resumes_exactly(tmp_path):
+    first, second = (algorithm("portfolio", "entropic", 0.5, **TINY) for _ in range(2))
+    first.train()
+    second.restore_from_path(first.save_to_path(str(tmp_path)))
+    first.train()
+    second.train()
+    assert first.policy().to_bytes() == second.policy().to_bytes()
+    assert first.history == second.history

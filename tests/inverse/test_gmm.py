@@ -1,0 +1,243 @@
+"""Exact experts, whose parameters are known by construction."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.worlds import MEASURES, counted, random_mdp, sampled
+from ragirl_ray import envs, inverse, mdp
+from ragirl_ray.errors import InputError
+from ragirl_ray.inverse import Problem
+from ragirl_ray.inverse.space import Space
+from ragirl_ray.risk import measure, measure_names
+from ragirl_ray.risk.objective import Objective
+
+NAMES, GAMMA = ("f0", "f1", "f2"), 0.9
+TASK = random_mdp(np.random.default_rng(0), steps=6)
+PROBLEM = Problem(NAMES, GAMMA)
+
+
+@cache
+def expert(risk, aversion=0.6, first=1.0):
+    goal = Objective(measure(risk), np.array([first, -0.5, 0.3]), aversion, 0.3, GAMMA)
+    return mdp.solve(TASK, goal, stationary=True)
+
+
+def episodes_of(policy, count=20_000, task=TASK):
+    return task.sample(policy, count, np.random.default_rng(1))
+
+
+def values(fit):
+    return [row.estimate for row in fit.estimates]
+
+
+def near(row, truth):
+    """Within twice the interval's reach, which chance all but never breaks."""
+    return abs(row.estimate - truth) <= row.high - row.low
+
+
+@pytest.mark.parametrize("risk", MEASURES)
+def test_with_known_dynamics_both_methods_are_exact(risk):
+    moments = counted(episodes_of(expert(risk), 2_000), expert(risk), risk, GAMMA, TASK)
+    for fit in inverse.fit_gmm(moments, PROBLEM), inverse.fit_girl(moments, PROBLEM):
+        assert values(fit) == pytest.approx([1, -0.5, 0.3, 0.6, 0.3], abs=1e-4)
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize("aversion", [0.6, -0.3])
+@pytest.mark.parametrize("risk", MEASURES)
+def test_every_parameter_is_recovered(risk, aversion, moments_of):
+    policy = expert(risk, aversion)
+    fit = inverse.fit_gmm(moments_of(episodes_of(policy), policy, risk, GAMMA), PROBLEM)
+    assert all(map(near, fit.estimates, [1, -0.5, 0.3, aversion, 0.3]))
+    assert fit["aversion"].high - fit["aversion"].low < 0.5 and fit["temperature"].verdict == "ok"
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
+def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of):
+    policy, rng, theta = (
+        expert(risk),
+        np.random.default_rng(2),
+        np.array([1, -0.5, 0.3, 0.6, 0.3, 0]),
+    )
+    lengths = []
+    for _ in range(25):
+        moments = moments_of(TASK.sample(policy, 3_000, rng), policy, risk, GAMMA)
+        gradient, noise = moments.gradients(theta[:, None])[:, 0], moments.noise(theta)
+        lengths.append(gradient @ np.linalg.solve(noise.T @ noise, gradient) / len(gradient))
+    assert np.mean(lengths) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("risk", measure_names())
+def test_jacobians_agree_with_differences(risk):
+    policy = expert("mean-variance")
+    moments = sampled(episodes_of(policy, 500), policy, risk, GAMMA)
+    space, x = Space(moments, PROBLEM.held(moments.measure)[0]), np.array([-0.4, 0.2, 0.5, 0.3])
+    differences = [(space.gradient(x + h) - space.gradient(x - h)) / 2e-7 for h in 1e-7 * np.eye(4)]
+    assert space.jacobian(x, np.arange(4)) == pytest.approx(np.transpose(differences), abs=1e-5)
+
+
+def test_the_closed_form_for_aversion_is_the_shortest_gradient():
+    policy = expert("mean-variance")
+    moments = sampled(episodes_of(policy, 500), policy, "mean-variance", GAMMA)
+    fixed = {"weight:f0": 1, "weight:f1": -0.5, "weight:f2": 0.3, "temperature": 0.3}
+    found = inverse.fit_girl(moments, replace(PROBLEM, fixed=fixed))["aversion"].estimate
+    thetas = np.array([[1, -0.5, 0.3, found + shift, 0.3, 0] for shift in (-1e-3, 0, 1e-3)]).T
+    assert (
+        np.linalg.norm(moments.directions.lengths * moments.gradients(thetas).T, axis=1).argmin()
+        == 1
+    )
+
+
+def test_a_cost_listed_first_keeps_its_sign():
+    policy = expert("mean-variance", first=-1.0)
+    fit = inverse.fit_gmm(counted(episodes_of(policy), policy, "mean-variance", GAMMA), PROBLEM)
+    assert fit["weight:f0"].estimate == -1 and near(fit["aversion"], 0.6)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "factor"),
+    [({"temperature": 0.6}, 2), ({"aversion": 0.15}, 4), ({"weight:f1": -5}, 10)],
+)
+@pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
+def test_anything_fixed_may_set_the_scale(risk, fixed, factor):
+    moments = counted(episodes_of(expert(risk), 2_000), expert(risk), risk, GAMMA, TASK)
+    expected = np.array([factor, -0.5 * factor, 0.3 * factor, 0.6 / factor, 0.3 * factor])
+    assert values(inverse.fit_gmm(moments, replace(PROBLEM, fixed=fixed))) == pytest.approx(
+        expected, rel=1e-3
+    )
+
+
+def test_noise_shrinks_the_plain_norm_but_not_gmm():
+    policy, rng, found = expert("mean-variance"), np.random.default_rng(3), []
+    for _ in range(30):
+        moments = sampled(TASK.sample(policy, 500, rng), policy, "mean-variance", GAMMA)
+        fits = inverse.fit_girl(moments, PROBLEM), inverse.fit_gmm(moments, PROBLEM, ["aversion"])
+        found.append([fit["aversion"].estimate or np.inf for fit in fits])
+    plain, weighted = np.median(found, axis=0)
+    assert plain < 0.45 and weighted == pytest.approx(0.6, abs=0.15)
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
+def test_a_nearly_stationary_expert_widens_the_interval_and_does_not_run_off(risk, moments_of):
+    nudged = expert(risk) * np.exp(np.random.default_rng(4).normal(0, 0.08, (1, 6, 3)))
+    nudged /= nudged.sum(2, keepdims=True)
+    exact, rough = (
+        inverse.fit_gmm(moments_of(episodes_of(p, 100_000), p, risk, GAMMA), PROBLEM, ["aversion"])
+        for p in (expert(risk), nudged)
+    )
+    assert rough.criterion > 3 * rough.freedom and near(rough["aversion"], 0.6)
+    widths = [fit["aversion"].high - fit["aversion"].low for fit in (exact, rough)]
+    assert 1.5 * widths[0] < widths[1] < 1
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+def test_an_arbitrary_policy_is_a_misfit(moments_of):
+    policy = np.random.default_rng(5).dirichlet(np.ones(3), (1, 6))
+    fit = inverse.fit_gmm(moments_of(episodes_of(policy), policy, "mean-variance", GAMMA), PROBLEM)
+    assert fit["aversion"].verdict == "misfit" and fit.unexplained > 0.1
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize("twin", [0, 1])
+def test_collinear_features_are_not_identified(moments_of, twin):
+    episodes = episodes_of(policy := expert("mean-variance"))
+    features = np.column_stack([episodes.features, 2 * episodes.features[:, twin]])
+    twinned = replace(episodes, features=features, feature_names=(*NAMES, "twin"))
+    fit = inverse.fit_gmm(
+        moments_of(twinned, policy, "mean-variance", GAMMA), Problem(twinned.feature_names, GAMMA)
+    )
+    assert fit["weight:twin"].verdict == "not identified"
+    # A twin of the first feature leaves the reward's scale open, and aversion with it.
+    assert fit["aversion"].verdict == ("ok" if twin else "not identified")
+
+
+@pytest.mark.parametrize("count", [3, 20, 60])
+def test_too_few_episodes_are_not_identified(count):
+    policy = expert("mean-variance")
+    fit = inverse.fit_gmm(
+        sampled(episodes_of(policy, count), policy, "mean-variance", GAMMA), PROBLEM
+    )
+    assert fit["aversion"].verdict == "not identified"
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+def test_a_policy_that_never_varies_is_not_identified(moments_of):
+    policy = np.eye(3)[expert("mean-variance").argmax(2)].clip(1e-30)
+    found = inverse.fit_gmm(
+        moments_of(episodes_of(policy), policy, "mean-variance", GAMMA), PROBLEM
+    )["aversion"]
+    assert (found.estimate, found.low, found.high, found.verdict) == (
+        None,
+        -np.inf,
+        np.inf,
+        "not identified",
+    )
+
+
+def test_certain_choices_bound_aversion():
+    """Gambles of 1 ± 1 are taken over a sure 0.7 and refused for 0.9: so 0.1 < aversion < 0.3."""
+    transitions = np.zeros((2, 2, 3))
+    transitions[:, :, :2] = 0.5
+    features = np.zeros((2, 2, 3, 1))
+    features[0, :, :, 0], features[1, :, 0] = [[0.7], [0.9]], 2
+    task = mdp.FiniteMDP.from_dense(transitions, features, ("pay",), np.full(2, 0.5), 3)
+    policy = np.array([[[0, 1], [1, 0]]]).clip(1e-30)
+    moments = counted(episodes_of(policy, 1_000, task), policy, "mean-volatility", 1.0)
+    found = inverse.fit(moments, Problem(("pay",), sign=1.0), task)["aversion"]
+    # Volatility is measured from the mean reward, 0.95, so a sure amount has a little too.
+    edges = 0.1 / (1.0025 - 0.05**2), 0.3 / (1.0025 - 0.25**2)
+    assert (found.low, found.high) == pytest.approx(edges, abs=2e-3)
+    assert found.verdict == "not identified"
+
+
+def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
+    grid = envs.resolve("gridworld", {}, Path()).example
+    policy = mdp.solve(
+        grid.mdp, Objective(measure("entropic"), grid.weights, 2.0, 0.05), stationary=True
+    )
+    episodes, problem = episodes_of(policy, 60_000, grid.mdp), Problem(grid.feature_names, sign=1.0)
+    exact, noisy = (
+        inverse.fit_gmm(moments_of(episodes, policy, "entropic", 1.0), problem, ["aversion"])[
+            "aversion"
+        ]
+        for moments_of in (counted, sampled)
+    )
+    assert exact.verdict == "ok" and exact.estimate == pytest.approx(2, rel=0.05)
+    assert noisy.verdict != "ok" or noisy.low <= 2 <= noisy.high
+
+
+@pytest.mark.parametrize(
+    ("aversion", "expected"), [(0.6, ["best", "beaten", "beaten"]), (0.0, ["tie"] * 3)]
+)
+def test_measures_are_compared_and_may_tie(aversion, expected):
+    episodes = episodes_of(policy := expert("mean-variance", aversion), 50_000)
+    fits = [
+        inverse.fit_gmm(counted(episodes, policy, risk, GAMMA), PROBLEM, ["aversion"])
+        for risk in MEASURES
+    ]
+    fits = inverse.compare(fits)
+    assert [
+        fit.explains if fit.explains in ("best", "tie") else "beaten" for fit in fits
+    ] == expected
+    assert [fit["aversion"].verdict == "misfit" for fit in fits] == [
+        e == "beaten" for e in expected
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fixed", "words"),
+    [
+        ({"weight:f9": 1}, "Did you mean"),
+        ({"temperature": -1}, "cannot be"),
+        ({"temperature": 0}, "sign"),
+    ],
+)
+def test_impossible_fixes_are_refused(fixed, words):
+    with pytest.raises(InputError, match=words):
+        Problem(NAMES, fixed=fixed)

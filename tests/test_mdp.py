@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from benchmarks.worlds import MEASURES, random_mdp, random_objective
+from ragirl_ray import mdp
+from ragirl_ray.errors import InputError
+
+
+def test_a_neutral_expert_is_soft_value_iteration():
+    rng = np.random.default_rng(0)
+    task, goal = random_mdp(rng), replace(random_objective(rng, "entropic"), aversion=0.0)
+    values, soft = np.zeros(task.states), []
+    for _ in range(task.horizon):
+        outcomes = task.features @ goal.weights + goal.gamma * values[task.successors]
+        q = (task.probabilities * outcomes).sum(2) / goal.temperature
+        values = goal.temperature * logsumexp(q, 1)
+        soft.insert(0, np.exp(q - logsumexp(q, 1, keepdims=True)))
+    assert mdp.solve(task, goal) == pytest.approx(np.array(soft), abs=1e-6)
+
+
+@pytest.mark.parametrize("stationary", [False, True])
+@pytest.mark.parametrize("risk", MEASURES)
+def test_no_nearby_policy_beats_the_expert(risk, stationary):
+    rng = np.random.default_rng(1)
+    task, goal = random_mdp(rng, steps=4), random_objective(rng, risk)
+    expert = mdp.solve(task, goal, stationary)
+    assert len(expert) == (1 if stationary else 4)
+    for _ in range(10):
+        other = expert * np.exp(rng.normal(0, 0.01, expert.shape))
+        other /= other.sum(2, keepdims=True)
+        assert mdp.value(task, other, goal) < mdp.value(task, expert, goal)
+
+
+@pytest.mark.parametrize("risk", MEASURES)
+def test_an_endless_task_is_the_limit_of_long_ones(risk):
+    rng = np.random.default_rng(2)
+    task, goal = random_mdp(rng, steps=150), random_objective(rng, risk, gamma=0.8)
+    log_policy = np.log(rng.dirichlet(np.ones(3), 6))[None, ..., None]
+    long, endless = (mdp.evaluate(t, log_policy, goal) for t in (task, replace(task, horizon=None)))
+    assert endless.value == pytest.approx(long.value, abs=1e-5)
+    assert endless.actions[0] == pytest.approx(long.actions.sum(0), abs=1e-5)
+
+
+def test_sampled_episodes_have_the_exact_value():
+    rng = np.random.default_rng(3)
+    task, policy = random_mdp(rng), rng.dirichlet(np.ones(3), 6)
+    goal = replace(random_objective(rng, "mean-variance"), temperature=0.0)
+    found = goal.value(task.sample(policy, 40_000, rng))
+    assert found == pytest.approx(mdp.value(task, policy, goal), abs=0.06)
+
+
+def test_rows_that_are_not_probabilities_are_named():
+    transitions = np.full((2, 2, 2), 0.5)
+    transitions[1, 0, 0] = 0.4
+    with pytest.raises(InputError, match="state 0, action 1"):
+        mdp.FiniteMDP.from_dense(transitions, np.ones((2, 2, 1)), ("a",), np.eye(2)[0])

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from ragirl_ray.policies import CHUNK, Policy
+
+
+def network(gaussian):
+    rng = np.random.default_rng(0)
+    return Policy(
+        (rng.normal(size=(4, 3)), rng.normal(size=(3, 5))), rng.normal(0, 0.4, (2, 4)), gaussian
+    )
+
+
+def test_outputs_are_those_of_a_plain_network_across_chunks():
+    policy, x = network(False), np.random.default_rng(1).normal(size=(2 * CHUNK + 7, 2))
+    values = x
+    for layer in policy.hidden:
+        values = np.tanh(values @ layer[:, :-1].T + layer[:, -1])
+    assert np.allclose(policy.outputs(x).T, values @ policy.head[:, :-1].T + policy.head[:, -1])
+
+
+def test_a_gaussian_density_is_scipys():
+    policy, actions = network(True), np.array([[0.3], [-1.0]])
+    mean, log_deviation = outputs = policy.outputs(np.eye(2))
+    expected = stats.norm.logpdf(actions[:, 0], mean, np.exp(log_deviation))
+    assert policy.score(outputs, actions)[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_scores_are_slopes_in_every_layer(gaussian):
+    policy, x = network(gaussian), np.array([[0.4, -0.7]])
+    action = policy.act(x, np.random.default_rng(0))
+    log_prob, slopes = policy.score(policy.outputs(x), action)
+    for layer, (below, above) in zip(
+        (policy.head, *policy.hidden[::-1]), policy.layers(x, slopes), strict=True
+    ):
+        layer[1, 0] += 1e-7
+        moved = policy.score(policy.outputs(x), action)[0]
+        layer[1, 0] -= 1e-7
+        assert (moved - log_prob) / 1e-7 == pytest.approx(above[1] * below[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_the_fisher_matrix_is_the_covariance_of_scores(gaussian):
+    policy, rng = network(gaussian), np.random.default_rng(0)
+    x = rng.normal(size=(100_000, 2))
+    basis = policy.basis(x)
+    _, slopes = policy.score(policy.head @ basis, policy.act(x, rng))
+    scores = (slopes[:, None] * basis).reshape(policy.head.size, -1)
+    assert np.allclose(policy.fisher(basis) / len(x), np.cov(scores), rtol=0.05, atol=0.02)
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_bytes_lose_nothing(gaussian):
+    policy = Policy(network(gaussian).hidden, network(gaussian).head, gaussian, np.eye(8)[:, :3])
+    again = Policy.from_bytes(policy.to_bytes())
+    assert again.gaussian == gaussian and np.array_equal(again.span, policy.span)
+    assert np.array_equal(again.outputs(np.eye(2)), policy.outputs(np.eye(2)))
