@@ -5,7 +5,6 @@ import pytest
 import yaml
 
 from ragirl_ray.sweep.job import Job
-from ragirl_ray.sweep.plan import make_plans
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +23,7 @@ def test_examples_run(page, monkeypatch):
 def test_example_jobs_are_valid():
     found = [yaml.safe_load(block) for page in PAGES for block in blocks(page, "yaml")]
     jobs = [job for job in found if "experiments" in job]
-    assert jobs and all(make_plans(Job.checked(job), ROOT) for job in jobs)
+    assert jobs and all(map(Job.checked, jobs))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,6 +19,10 @@ MOST_UNEXPLAINED = 0.1
 REJECTED = 1e-3  # the p-value of J under which a misfit is more than noise
 EITHER_SIGN = "A reward of the opposite sign fits as well. Fix a weight to give the sign."
 UNTESTED = "There are no more moments than unknowns, so the fit cannot be tested."
+INDIFFERENT = (
+    "A reward under which the actions are all equally good fits, with no aversion or temperature. "
+    "It would fit any behaviour: the features may cancel on average."
+)
 VACUOUS = "At its best fit this measure values every episode alike, which explains nothing."
 
 
@@ -48,6 +52,9 @@ def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None =
         if drawn:
             curve, cutoff = [(x * space.units[AVERSION], y) for x, y in own.curve], own.cutoff
     doubts = list(moments.doubts)
+    if _indifferent(rows):
+        doubts.append(INDIFFERENT)
+        rows = {name: _unbounded(row, moments.measure) for name, row in rows.items()}
     if any(c.space is not space and c(x) - lowest <= chi2.ppf(0.95, 1) for c, x in near):
         doubts.append(EITHER_SIGN)
         name = problem.scale_setter(moments.measure)
@@ -92,6 +99,22 @@ def _estimate(
         high=high,
         verdict="ok" if narrow else "not identified",
     )
+
+
+def _indifferent(rows: dict[str, Estimate]) -> bool:
+    """Whether free weights alone, by cancelling, may have zeroed the gradient."""
+    *weights, aversion, temperature = rows.values()
+    if all(row.fixed for row in weights) or (aversion.fixed and temperature.fixed):
+        return False
+    return all(
+        row.low is not None and row.high is not None and row.low <= 0 <= row.high
+        for row in (aversion, temperature)
+    )
+
+
+def _unbounded(row: Estimate, measure: Measure) -> Estimate:
+    low, high = _limits(row.parameter, measure)
+    return row if row.fixed else row.model_copy(update={"low": low, "high": high})
 
 
 def rejected(statistic: float | None, freedom: int | None, level: float = REJECTED) -> bool:

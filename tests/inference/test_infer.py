@@ -75,6 +75,17 @@ def test_the_order_of_rows_and_the_units_of_columns_change_nothing():
     assert rescaled == pytest.approx(plain * np.array([[1], [1e5], [1e-2], [100]]), rel=1e-4)
 
 
+def test_features_that_cancel_on_average_are_not_identified():
+    """Both markets pay 0.4 a unit on average, so a fee of 0.4 makes every action equally good."""
+    transitions = np.tile([[0.8, 0.2], [0.5, 0.5]], (3, 1, 1))
+    units = np.broadcast_to(np.arange(3)[:, None, None], transitions.shape)
+    features = np.stack([units * np.array([[0.6, -0.4], [1.2, -0.4]]), -units], axis=-1)
+    task = mdp.FiniteMDP.from_dense(transitions, features, ("profit", "fee"), np.full(2, 0.5), 4)
+    trader = mdp.solve(task, Objective(measure(RISK), np.array([1, 0.1]), 0.5, 0.1))
+    found = first(task.sample(trader, 10_000, np.random.default_rng(0)), gamma=1).fits[0]["aversion"]
+    assert found.verdict == "not identified" and found.low <= 0.5 <= found.high
+
+
 def test_a_cost_listed_first_gets_a_negative_weight():
     fit = from_table(worlds.as_log(episodes()), feature=["f1", "f0"])
     assert fit["weight:f1"].estimate == -1 and near(fit["aversion"], 0.3)
