@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
+from benchmarks import tables
 from ragirl_ray import mdp
 from ragirl_ray.envs.finite import all_observations
 from ragirl_ray.episodes import Episodes
@@ -78,12 +79,12 @@ def errors(results: list[Result], method: str) -> np.ndarray:
 
 
 def summary(results: list[Result]) -> None:
-    tables = defaultdict(list)
+    groups = defaultdict(list)
     for result in results:
-        tables[f"{result.env}, {result.risk}"].append(result)
-    print("| Experts | Number | Median error | Within 20% | Truth in interval | Median half-width | `ok` | `ok` but missed | Converged | `girl`'s median error |")  # fmt: skip # noqa: E501
-    print("|---" + "|--:" * 9 + "|")
-    for name, group in (tables | {"All": results}).items():
+        groups[f"{result.env}, {result.risk}"].append(result)
+    spread = "Median error", "Within 20%", "Truth in interval", "Median half-width"
+    tables.heading("Experts", "Number", *spread, "`ok`", "`ok` but missed", "Converged", "`girl`")
+    for name, group in (groups | {"All": results}).items():
         rows = [(fit_of(r, "gmm")["aversion"], r.aversion) for r in group]
         held = np.array([row.low <= truth <= row.high for row, truth in rows])
         ok = np.array([row.verdict == "ok" for row, _ in rows])
@@ -99,12 +100,12 @@ def summary(results: list[Result]) -> None:
             sum(bool(r.converged) for r in group),
             f"{np.median(errors(group, 'girl')):.1%}",
         )
-        print(f"| {name} | " + " | ".join(map(str, cells)) + " |")
+        tables.row(name, *cells)
     print(
         "\nRisk-neutral:",
         [fit_of(r, "gmm")["aversion"].estimate for r in results if not r.aversion],
     )
-    for name, group in tables.items():
+    for name, group in groups.items():
         for index, label in (1, "second weight"), (-1, "temperature"):
             rows = [row for r in group if (row := fit_of(r, "gmm").estimates[index]).truth]
             if rows:
@@ -117,9 +118,7 @@ def rows(results: list[Result]) -> None:
     def shown(value: float | None) -> str:
         return "none" if value is None else f"{value:.3g}"
 
-    print(
-        "| Expert | Truth | Seed | `gmm` | 95% interval | Verdict | `girl` |\n|---|--:|--:|--:|---|---|--:|"
-    )
+    tables.heading("Expert", "Truth", "Seed", "`gmm`", "95% interval", "Verdict", "`girl`")
     for r in sorted(results, key=lambda r: (r.env, r.risk, r.aversion, r.seed)):
         gmm, girl = (fit_of(r, method)["aversion"] for method in ("gmm", "girl"))
         interval, verdict = (
@@ -135,24 +134,19 @@ def rows(results: list[Result]) -> None:
             verdict,
             shown(girl.estimate),
         )
-        print("| " + " | ".join(map(str, cells)) + " |")
+        tables.row(*cells)
 
 
 def walkers(folders: list[Path]) -> None:
-    print(
-        "| Aversion | Seed | Objective | Exact optimum | Gap | Path (row, column) |\n"
-        + "|--:" * 5
-        + "|---|"
-    )
+    tables.heading("Aversion", "Seed", "Objective", "Exact optimum", "Gap", "Path (row, column)")
     for _, result, expert, policy in experts(folders):
         if task := expert.env.example.mdp:
             choices = policy.probabilities(all_observations(task.states, task.horizon))
             both = choices, mdp.solve(task, expert.objective)
             own, best = (mdp.value(task, each, expert.objective) for each in both)
             path = " ".join(f"{row}{column}" for row, column in result.route.path)
-            print(
-                f"| {expert.aversion:g} | {expert.seed} | {own:.4f} | {best:.4f} | {own / best - 1:.2%} | {path} |"
-            )
+            values = f"{own:.4f}", f"{best:.4f}", f"{own / best - 1:.2%}"
+            tables.row(f"{expert.aversion:g}", expert.seed, *values, path)
 
 
 def main() -> None:

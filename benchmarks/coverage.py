@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import worlds
+from benchmarks import tables, worlds
 from ragirl_ray import inverse, mdp
 
 PER_WORLD = 20
@@ -41,17 +41,14 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=5_000)
     parser.add_argument("--gradients", choices=["counted", "sampled"], default="counted")
     options = parser.parse_args()
-    print("| Measure | Covered | `ok` | Median error |\n|---|--:|--:|--:|")
+    tables.heading("Measure", "Covered", "`ok`", "Median error")
     for risk in worlds.MEASURES:
         count = options.replications // PER_WORLD
         rows = [
             replicate(risk, world, options.episodes, options.gradients) for world in range(count)
         ]
         covered, ok, errors = np.concatenate(rows).T
-        print(
-            f"| {risk} | {covered.mean():.1%} | {ok.mean():.1%} | {np.median(errors):.1%} |",
-            flush=True,
-        )
+        tables.row(risk, *(f"{x:.1%}" for x in (covered.mean(), ok.mean(), np.median(errors))))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import gymnasium as gym
 import numpy as np
 import pyarrow.csv
 
-from benchmarks import worlds
+from benchmarks import tables, worlds
 from ragirl_ray import envs, mdp
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import analyse
@@ -83,11 +83,11 @@ def log_case(folder: Path, rows: int, policy: str, risk: str | None) -> None:
     )
 
 
-def measured(case, *settings) -> str:
+def measured(case, *settings) -> tuple[str, str]:
     start = time.process_time()
     case(*settings)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{time.process_time() - start:.0f} s | {peak:.0f} MB"
+    return f"{time.process_time() - start:.0f} s", f"{peak:.0f} MB"
 
 
 CASES = {
@@ -107,7 +107,7 @@ if __name__ == "__main__":
     with fresh, tempfile.TemporaryDirectory() as scratch:
         for size in 200_000, 2_000_000:
             fresh.submit(write_log, Path(scratch), size).result()
-        print("| Case | CPU time | Peak memory |\n|---|--:|--:|")
+        tables.heading("Case", "CPU time", "Peak memory")
         for title, (function, *arguments) in CASES.items():
             cost = fresh.submit(measured, function, Path(scratch), *arguments).result()
-            print(f"| {title} | {cost} |", flush=True)
+            tables.row(title, *cost)

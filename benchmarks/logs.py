@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow.csv
 from threadpoolctl import threadpool_limits
 
-from benchmarks import worlds
+from benchmarks import tables, worlds
 from ragirl_ray import mdp
 from ragirl_ray.estimates import Result
 from ragirl_ray.inference import analyse
@@ -24,8 +24,7 @@ WORLDS, EPISODES = 12, 20_000
 
 def accuracy(scratch: Path) -> None:
     """Experts in even worlds see the step, and those in odd ones do not."""
-    print("| Measure | Aversion's median error | Weights' median error | Aversion in interval | All parameters in interval | `ok` |")  # fmt: skip # noqa: E501
-    print("|---" + "|--:" * 5 + "|")
+    tables.heading("Measure", "Aversion error", "Weight error", "Aversion held", "All held", "`ok`")
     for number, risk in enumerate(worlds.MEASURES):
         found = []
         for world in range(WORLDS):
@@ -43,11 +42,9 @@ def accuracy(scratch: Path) -> None:
                 ]
             )
         errors, truths, held, ok = np.transpose(found)
-        print(
-            f"| {risk} | {np.median(errors[2] / truths[2]):.1%} | {np.median(errors[:2]):.3f} "
-            f"| {held[2].sum():.0f} of {WORLDS} | {held.sum():.0f} of {held.size} | {ok[2].sum():.0f} |",
-            flush=True,
-        )
+        medians = f"{np.median(errors[2] / truths[2]):.1%}", f"{np.median(errors[:2]):.3f}"
+        counts = [f"{each.sum():.0f} of {each.size}" for each in (held[2], held, ok[2])]
+        tables.row(risk, *medians, *counts)
 
 
 def show(title: str, results: list[Result]) -> None:
@@ -55,7 +52,7 @@ def show(title: str, results: list[Result]) -> None:
         print(f"\n{title}, {result.expert}: {result.policy} policy")
         for fit in (fit for fit in result.fits if fit.method == "gmm"):
             rows = [
-                f"{e.parameter} {e.estimate or np.nan:.4g} ({e.low:.4g} to {e.high:.4g}, {e.verdict})"
+                f"{e.parameter} {e.estimate or np.nan:.4g} ({e.low:.4g}, {e.high:.4g}) {e.verdict}"
                 for e in fit.estimates
                 if not e.fixed
             ]
@@ -65,7 +62,8 @@ def show(title: str, results: list[Result]) -> None:
 def cases(scratch: Path) -> None:
     m, s, mu, sigma = 2, 0.5, 0.1, 0.2
     aversion, rng = mu / (2 * m * sigma**2), np.random.default_rng(0)
-    title = f"Investor (aversion {aversion:.4g}, temperature {2 * aversion * s**2 * (sigma**2 + mu**2):.4g})"
+    temperature = 2 * aversion * s**2 * (sigma**2 + mu**2)
+    title = f"Investor (aversion {aversion:.4g}, temperature {temperature:.4g})"
     log = worlds.investor(rng, 100_000, m, s, mu, sigma)
     show(title, analyse(log, episode="row", action="stake", feature="profit"))
     for aversion in 0.2, 0.5, 1:

@@ -11,9 +11,10 @@ from ragirl_ray import risk as measures
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Result, to_table
+from ragirl_ray.inference.checks import Uninformative
 from ragirl_ray.inference.design import Family
 from ragirl_ray.inference.dynamics import Finite, read_dynamics
-from ragirl_ray.inference.group import Question, Uninformative, infer_group
+from ragirl_ray.inference.group import Question, infer_group
 from ragirl_ray.inverse import Problem
 from ragirl_ray.inverse.verdicts import doubted, unidentified
 from ragirl_ray.mdp import FiniteMDP

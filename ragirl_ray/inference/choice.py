@@ -16,6 +16,7 @@ MOST_ROWS = 300_000  # to choose on; the chosen policy is then fitted to all
 MOST_PARAMETERS = 1_500
 TIE = 2.0  # standard errors of the difference in held-out likelihood
 SMALL_TABLE = 30  # states, up to which a network can add nothing to a table
+ROWS_PER_PARAMETER = 10  # with fewer, a policy learns its own decisions by heart
 FEWEST_FOR_MLP = 2_000  # rows
 
 
@@ -64,6 +65,9 @@ def choose(
     sample = spaced(episodes, MOST_ROWS)
     outputs = choices - 1 if choices else 2 * episodes.actions.shape[1]
 
+    def learnable(design: Design) -> bool:
+        return ROWS_PER_PARAMETER * design.width * outputs <= len(episodes.actions)
+
     def tried(designs: list[Design]) -> list[Candidate]:
         small = [d for d in designs if d.family == "mlp" or d.width * outputs <= MOST_PARAMETERS]
         return [_held_out(d, sample, choices) for d in small]
@@ -78,9 +82,10 @@ def choose(
             f"{MOST_LEVELS} categories and {MOST_PARAMETERS} parameters. Observe less, or choose "
             "another --policy."
         )
+    named = [c for c in named if learnable(c.design)] or named
     base = _simplest(named)
     remembering = tried([replace(base.design, memory=m) for m in _memories(base.design)])
-    better = [c for c in remembering if c.lead(base) > 0]
+    better = [c for c in remembering if c.lead(base) > 0 and learnable(c.design)]
     if (
         not family
         and _simplest([base, *better]).design.memory == "gathered features"
@@ -101,6 +106,8 @@ def choose(
         for c in better
         if c not in usable and c.lead(chosen) > TIE
     ]
+    if not learnable(chosen.design):
+        doubts = ["There are too few rows for so large a policy. Observe less, or log more."]
     return Choice(chosen, rivals, plain + remembering, doubts[:1])
 
 

@@ -25,6 +25,8 @@ def with_history(episodes: Episodes, gamma: float) -> Episodes:
     actions = episodes.actions
     if not episodes.discrete:
         actions = (actions - actions.mean(0, float)) / _spread(actions)
+        # A trace of noise keeps the likelihood finite in a state where the action never varies.
+        actions = actions + np.random.default_rng(0).normal(0, 1e-5, actions.shape)
     observations = np.column_stack([episodes.observations, episodes.steps, before])
     features = episodes.features.astype(float, copy=False)
     return replace(episodes, observations=observations, actions=actions, features=features)

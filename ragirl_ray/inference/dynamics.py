@@ -37,15 +37,41 @@ class Finite:
         if episodes.categories and len(distinct(episodes.observations)[1]) != len(self.places):
             raise InputError("With --dynamics, number the states: some named ones never occur.")
         episodes = numbered_actions(episodes, self.mdp.actions)
-        states, moved = self.numbers(episodes.observations), episodes.steps[1:] > 0
+        if episodes.lengths.max() > (self.mdp.horizon or np.inf):
+            raise InputError(
+                f"--dynamics has a horizon of {self.mdp.horizon}; the log runs longer."
+            )
+        states = self.numbers(episodes.observations)
+        return episodes, self._impossible(episodes, states) + self._unlike(episodes, states)
+
+    def _impossible(self, episodes: Episodes, states: np.ndarray) -> list[str]:
+        moved = episodes.steps[1:] > 0
         move = states[:-1][moved], episodes.actions[:-1][moved]
         reached = self.mdp.successors[move] == states[1:][moved, None]
         impossible = ~(reached & (self.mdp.probabilities[move] > 0)).any(1)
         if impossible.sum() <= MOST_IMPOSSIBLE * len(impossible):
-            return episodes, []
-        return episodes, [
-            f"{impossible.mean():.0%} of the logged moves are impossible under --dynamics."
-        ]
+            return []
+        return [f"{impossible.mean():.0%} of the logged moves are impossible under --dynamics."]
+
+    def _unlike(self, episodes: Episodes, states: np.ndarray) -> list[str]:
+        """Features that differ grossly from the log's are in another order, or another unit."""
+        pairs = states * self.mdp.actions + episodes.actions
+        expected = np.einsum("sak,sakf->fsa", self.mdp.probabilities, self.mdp.features)
+        counts, doubts = np.bincount(pairs), []
+        for name, logged, own in zip(
+            episodes.feature_names, episodes.features.T, expected, strict=True
+        ):
+            seen, own = (
+                (np.bincount(pairs, logged) / np.maximum(counts, 1))[pairs],
+                own.ravel()[pairs],
+            )
+            noise = 3 * (logged - seen).std() * np.sqrt((counts > 0).sum())
+            size = max(np.linalg.norm(seen), np.linalg.norm(own))
+            if logged.any() and np.linalg.norm(seen - own) > size / 2 + noise:
+                doubts.append(
+                    f"{name!r} is far from the log's in --dynamics. Check its order and unit."
+                )
+        return doubts
 
 
 def read_dynamics(source: FiniteMDP | str | Path, names: tuple[str, ...]) -> Finite | str:
@@ -61,16 +87,30 @@ def read_dynamics(source: FiniteMDP | str | Path, names: tuple[str, ...]) -> Fin
             f"{source}: transitions must be [action, state, next], not {transitions.shape}."
         )
     count = transitions.shape[1]
-    given = tuple(map(str, arrays.get("feature_names", names)))
+    _check_optional(arrays, count, source)
+    given = tuple(map(str, np.ravel(arrays.get("feature_names", names))))
     if features.shape[-1] != len(given):
         raise InputError(f"{source}: the last axis of features {features.shape} must be {given}.")
     start = arrays.get("start", np.full(count, 1 / count))
     horizon = int(arrays["horizon"].item()) if "horizon" in arrays else None
     mdp = FiniteMDP.from_dense(transitions, features, given, start, horizon)
     places = arrays.get("states", np.arange(count)).astype(float)
-    if len(places) != count or len(distinct(places.reshape(count, -1))[1]) != count:
+    if len(distinct(places.reshape(count, -1))[1]) != count:
         raise InputError(f"{source}: states must have {count} distinct rows.")
     return Finite(_with_features(mdp, names), places.reshape(count, -1), "start" in arrays)
+
+
+def _check_optional(arrays: dict[str, np.ndarray], states: int, source: str | Path) -> None:
+    for name in arrays.keys() & {"start", "states", "horizon"}:
+        values = arrays[name]
+        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+            raise InputError(f"{source}: {name} must hold finite numbers.")
+        if name == "horizon" and (values.size != 1 or values.item() < 1 or values.item() % 1):
+            raise InputError(f"{source}: horizon must be one whole number. Leave it out for none.")
+        if name != "horizon" and values.shape[:1] != (states,):
+            raise InputError(
+                f"{source}: {name} {values.shape} needs a row for each of {states} states."
+            )
 
 
 def numbered_actions(episodes: Episodes, count: int) -> Episodes:

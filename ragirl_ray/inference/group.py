@@ -10,7 +10,7 @@ from ragirl_ray import inverse
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.inference import states
+from ragirl_ray.inference import checks, states
 from ragirl_ray.inference.choice import Candidate, choose, spaced
 from ragirl_ray.inference.design import Design, Family, Memory, with_history
 from ragirl_ray.inference.dynamics import Finite
@@ -25,17 +25,12 @@ from ragirl_ray.risk import Measure
 
 PILOT_ROWS = 50_000
 NEGLIGIBLE_TAIL = 0.005  # the mean discount at which episodes were cut off
-MOST_ACTIONS = 100
 CUT_OFF = (
     "Episodes were cut off, and treating them as finished would bias the answer. Their "
     "continuation needs few states, discrete actions and a measure with exact gradients, or "
     "--dynamics. Otherwise lower --gamma until the part after the cut is negligible."
 )
 NOT_MARKOV = "Outcomes depend on more than the observed state, so its continuation is unsure."
-
-
-class Uninformative(InputError):
-    """The input is valid, but too poor to fit: the answer is "not identified"."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,7 @@ def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[
     group = _Group(episodes, question)
     choice = choose(group.history, group.design, group.choices, question.family, group.memories)
     moments, skipped = group.moments(choice.chosen, question.measures)
+    doubts = doubts + group.doubts + choice.doubts
     fits, girls = [], []
     for each in moments:
         try:
@@ -64,7 +60,7 @@ def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[
         others = {m.measure.label: group.fit(m) for m in group.moments(rival, fitted)[0]}
         fits = [reconcile(fit, others.get(fit.risk), rival.design.name) for fit in fits]
     notes = [f"{label} was not fitted. {error}" for label, error in skipped.items()]
-    fits = [doubted(fit, doubts + group.doubts + choice.doubts, notes) for fit in fits]
+    fits = [doubted(fit, doubts + checks.misfit_doubts(fit), notes) for fit in fits]
     used = [choice.chosen, *choice.rivals]
     return Result(
         expert=name,
@@ -81,7 +77,7 @@ class _Group:
         self.doubts: list[str] = []
         self.clusters = len(np.unique(episodes.clusters))
         if self.clusters < CLUSTERS_PER_DIRECTION:
-            raise Uninformative(
+            raise checks.Uninformative(
                 f"A fit needs at least {CLUSTERS_PER_DIRECTION} independent episodes or clusters, "
                 f"and there are {self.clusters}."
             )
@@ -92,7 +88,9 @@ class _Group:
             self.simulation = Simulation(self.dynamics, episodes)
             episodes, self.choices = self.simulation.log, self.simulation.choices
         else:
-            episodes, self.choices = _own_actions(episodes)
+            actions, self.choices = checks.own_actions(episodes)
+            episodes = replace(episodes, actions=actions, action_labels=())
+            checks.check_scale(episodes, question.problem.scale_setter(question.measures[0]))
         self.episodes, gamma = episodes, question.problem.gamma
         self.history = with_history(episodes, gamma)
         self.design = Design.of(self.history)
@@ -131,6 +129,8 @@ class _Group:
         design, history = candidate.design, self.history
         decisions, _ = Decisions.of(design, history.observations, history.actions, self.choices)
         policy = fit_policy(decisions, candidate.start)
+        if policy.gaussian:
+            self.doubts += checks.gaussian_doubts(policy, design, spaced(history, PILOT_ROWS))
         countable = self.states is not None and design.memory != "gathered features"
         found = {m: self._counted(design, policy, m) for m in measures if countable and m.has_exact}
         rest, skipped = [m for m in measures if m not in found], {}
@@ -167,18 +167,3 @@ class _Group:
         if self.simulation:
             return inverse.simulated(self.simulation.run(design, policy), *arguments)
         return inverse.sampled(*arguments, fitted=True)
-
-
-def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:
-    """Numbers only the actions that this group took; the count is 0 for continuous ones."""
-    if (episodes.actions == episodes.actions[0]).all():
-        raise Uninformative("The same action is always taken, which says nothing of the reward.")
-    if not episodes.discrete:
-        return episodes, 0
-    taken, actions = np.unique(episodes.actions, return_inverse=True)
-    if len(taken) > MOST_ACTIONS:
-        raise InputError(
-            f"There are {len(taken)} distinct actions, and the limit is {MOST_ACTIONS}. "
-            "If they are amounts, give --action-type continuous."
-        )
-    return replace(episodes, actions=actions, action_labels=()), len(taken)

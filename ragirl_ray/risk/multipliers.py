@@ -49,7 +49,7 @@ class Credit:
         else:
             found = [self._centred(_to_go(terms))]
             if utility:
-                found.append(self._centred(utility(returns) - utility(returns - found[0])))
+                found.append((utility(returns) - utility(returns - found[0])) * self.live)
         return found
 
     def _centred(self, values: np.ndarray) -> np.ndarray:

@@ -82,8 +82,77 @@ def test_features_that_cancel_on_average_are_not_identified():
     features = np.stack([units * np.array([[0.6, -0.4], [1.2, -0.4]]), -units], axis=-1)
     task = mdp.FiniteMDP.from_dense(transitions, features, ("profit", "fee"), np.full(2, 0.5), 4)
     trader = mdp.solve(task, Objective(measure(RISK), np.array([1, 0.1]), 0.5, 0.1))
-    found = first(task.sample(trader, 10_000, np.random.default_rng(0)), gamma=1).fits[0]["aversion"]
+    found = first(task.sample(trader, 10_000, np.random.default_rng(0)), gamma=1).fits[0][
+        "aversion"
+    ]
     assert found.verdict == "not identified" and found.low <= 0.5 <= found.high
+
+
+def test_a_wage_changes_nothing_where_every_episode_earns_it():
+    rng = np.random.default_rng(0)
+    stake = rng.normal(1, 0.5, 60_000)
+    log = {
+        "e": np.arange(60_000) // 30,
+        "stake": stake,
+        "gain": stake * rng.normal(0.3, 0.5, 60_000),
+    }
+    plain, paid = (
+        first(log, episode="e", action="stake", feature=f, gamma=1).fits[0]
+        for f in ("gain", "paid=gain + 5")
+    )
+    assert numbers(paid) == pytest.approx(numbers(plain), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"action": ["stake", "rest=1 - stake"]}, "move together"),
+        ({"action": "size=exp(2 * stake)"}, "far from Gaussian"),
+        ({"action": "held=stake * open", "observe": "open", "known": "open"}, "hardly varies"),
+        ({"feature": ["one=1", "profit"]}, "cannot set"),
+    ],
+)
+def test_logs_that_break_the_model_are_never_ok(options, words):
+    log = worlds.investor(np.random.default_rng(0), 4_000, 1, 0.3, 0.1, 0.3)
+    fit = first(log.append_column("open", pa.array(np.arange(4_000) % 2)), **STAKES | options).fits[
+        0
+    ]
+    assert fit["temperature"].verdict != "ok" and words in " ".join(fit.notes)
+
+
+def test_a_table_with_a_state_for_every_row_is_never_ok():
+    table = worlds.as_log(episodes().select(slice(0, 80)))
+    table = table.append_column("noise", pa.array(np.random.default_rng(0).normal(size=400)))
+    fit = from_table(table, observe=["state", "noise"], policy="table")
+    assert fit["temperature"].verdict != "ok" and "too few rows" in " ".join(fit.notes)
+
+
+def test_hidden_state_that_the_data_reveal_is_never_ok():
+    assert (
+        from_table(worlds.as_log(episodes()), observe="half=state // 2")["temperature"].verdict
+        != "ok"
+    )
+
+
+def test_dynamics_in_another_order_are_never_ok():
+    swapped = replace(TASK, features=TASK.features[..., ::-1])
+    fit = first(episodes(), dynamics=swapped).fits[0]
+    assert fit["weight:f1"].verdict != "ok" and "order and unit" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"horizon": 2}, {"horizon": np.inf}, {"horizon": [5, 5]}, {"states": 4}, {"start": ["a"] * 4}],
+)
+def test_bad_arrays_of_dynamics_are_named(extra, tmp_path):
+    np.savez(
+        path := tmp_path / "d.npz",
+        transitions=np.full((3, 4, 4), 0.25),
+        features=np.ones((3, 4, 2)),
+        **extra,
+    )
+    with pytest.raises(InputError, match=next(iter(extra))):
+        first(episodes(), dynamics=path)
 
 
 def test_a_cost_listed_first_gets_a_negative_weight():

@@ -67,7 +67,7 @@ def test_value_agrees_with_enumeration(risk, aversion):
 def test_gradient_agrees_with_enumeration(risk, aversion, estimator):
     world, episodes, policy = population(1)
     found = sampled_gradient(objective(risk, aversion), episodes, policy, estimator)
-    # The baseline leaves each episode out, which a whole population of 1,728 feels slightly.
+    # A baseline that leaves each episode out is unbiased in a sample, but not quite in a census.
     tolerance = 5e-3 if estimator == "paired" else 1e-8
     assert found == pytest.approx(listed.gradient(risk, aversion, *world), abs=tolerance)
 
