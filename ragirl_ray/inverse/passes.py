@@ -14,7 +14,7 @@ from ragirl_ray.policies import Policy
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.multipliers import Estimator
 
-MOST_DIRECTIONS = 48
+FEW_DIRECTIONS, MOST_DIRECTIONS = 14, 48
 
 
 def sampled(
@@ -81,6 +81,8 @@ def whole(
 
 def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:
     basis = policy.basis(pilot.observations)
-    found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, MOST_DIRECTIONS))
+    # Sampled gradients have heavy tails, so their covariance is learnt slowly.
+    limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
+    found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, limit))
     scores = found.scores(basis, policy.score(policy.head @ basis, pilot.actions)[1])
     return found.informed(scores, np.ones(len(scores)))
