@@ -263,7 +263,9 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
 
 def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:
     """The objective of a policy [step, state, action] or [state, action]."""
-    log_policy = np.log(np.maximum(policy, 1e-300, dtype=float)).reshape(-1, mdp.states, mdp.actions, 1)
+    log_policy = np.log(np.maximum(policy, 1e-300, dtype=float)).reshape(
+        -1, mdp.states, mdp.actions, 1
+    )
     return float(evaluate(mdp, log_policy, objective).value[0])
 
 

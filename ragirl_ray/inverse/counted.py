@@ -6,7 +6,7 @@ import numpy as np
 
 from ragirl_ray import mdp
 from ragirl_ray.inverse.counts import Counts, Model
-from ragirl_ray.inverse.moments import Directions, Moments, leading, most_directions
+from ragirl_ray.inverse.moments import Directions, Moments, aimless, leading, most_directions
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk import Measure
@@ -57,7 +57,7 @@ class Counted(Moments):
         self.compact = np.linalg.qr(self.blocks, mode="r")
         self.feature_units = self._feature_units()
         self.departures = 1 - expected.max(2).sum() / visits.sum()  # from the likeliest action
-        self.doubts = self._doubts(expected)
+        self.doubts = self._doubts(expected) + aimless(policy.probabilities(grid), visits.ravel())
 
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
         exact = mdp.evaluate(self.task, self.log_policy, self.objective(thetas))

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+from scipy.special import entr
 
 from ragirl_ray.risk import Measure
 
 BLOCKS = 2048  # clusters are folded into this many sums, so memory does not grow with them
 CLUSTERS_PER_DIRECTION = 8
 FEWEST_DECISIONS = 5  # that must carry a direction's information
+LEAST_PREFERENCE = 0.005  # nats per decision, between a policy and choosing at random
 LEAST_SHARE = 1e-5  # of the largest eigenvalue; training does not converge the rest
 
 
@@ -46,6 +48,15 @@ def leading(fisher: np.ndarray, most: int) -> Directions:
 def most_directions(clusters: int, limit: int) -> int:
     """A covariance can be inverted only from many more clusters than it has rows."""
     return min(clusters // CLUSTERS_PER_DIRECTION, limit)
+
+
+def aimless(probabilities: np.ndarray, mass: np.ndarray) -> tuple[str, ...]:
+    """A doubt, if a policy [row, action] is all but uniform on rows of this mass.
+
+    A cost per step that cancels the entropy explains such a policy exactly, and means nothing.
+    """
+    preference = np.log(probabilities.shape[1]) - entr(probabilities).sum(1) @ mass / mass.sum()
+    return ("The actions are all but random.",) if preference < LEAST_PREFERENCE else ()
 
 
 class Moments(ABC):

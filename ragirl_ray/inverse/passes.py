@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.inverse.moments import Directions, Moments, leading, most_directions
+from ragirl_ray.inverse.moments import Directions, Moments, aimless, leading, most_directions
 from ragirl_ray.inverse.problem import Problem
 from ragirl_ray.inverse.sampled_moments import sampled_moments
-from ragirl_ray.inverse.sums import Reducer
+from ragirl_ray.inverse.sums import Reducer, Sums
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.multipliers import Estimator
@@ -33,7 +33,7 @@ def sampled(
     if fitted:
         errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
         sums = replace(sums, columns=sums.columns + sums.episodes.sum() * errors)
-    return [sampled_moments(sums, m, directions, len(pilot.feature_names)) for m in measures]
+    return _moments(reducer, sums, pilot, len(sums.episodes))
 
 
 def simulated(
@@ -60,10 +60,7 @@ def simulated(
         totals=np.pad(sums.totals, ((0, len(pulls)), (0, 0))),
         episodes=np.pad(sums.episodes, (0, len(pulls))),
     )
-    found = [sampled_moments(sums, m, directions, len(pilot.feature_names)) for m in measures]
-    for moments in found:
-        moments.clusters = len(pulls)
-    return found
+    return _moments(reducer, sums, pilot, len(pulls))
 
 
 def whole(
@@ -77,6 +74,16 @@ def whole(
     sums = Reducer(policy, None, tuple(measures), problem.gamma, estimator)(shards)
     every = Directions(np.empty((0, 0)), np.ones(sums.scores.shape[1]))
     return [sampled_moments(sums, m, every, len(problem.feature_names)) for m in measures]
+
+
+def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, clusters: int) -> list[Moments]:
+    assert reducer.directions is not None
+    policy, rows, features = reducer.policy, pilot.observations, len(pilot.feature_names)
+    doubts = () if policy.gaussian else aimless(policy.probabilities(rows), np.ones(len(rows)))
+    found = [sampled_moments(sums, m, reducer.directions, features) for m in reducer.measures]
+    for moments in found:
+        moments.clusters, moments.doubts = clusters, doubts
+    return found
 
 
 def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:

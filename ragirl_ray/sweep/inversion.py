@@ -14,13 +14,15 @@ from ragirl_ray.envs.finite import all_observations, states_of
 from ragirl_ray.envs.gridworld import Gridworld
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.estimates import Estimate, Fit, Route
+from ragirl_ray.estimates import Estimate, Fit, Progress, Route
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inverse import counts
 from ragirl_ray.inverse.problem import AVERSION, rescaled
+from ragirl_ray.inverse.verdicts import doubted
 from ragirl_ray.policies import Policy
 
 METHODS = ("gmm", "girl", "neutral-girl", *CLASSIC)
+FAR_FROM_CONVERGED = 5  # the gradient, in units of its noise; 1 is converged
 PILOT_STEPS = 50_000
 Shards = Callable[[], Iterable[Episodes]]
 
@@ -70,6 +72,14 @@ def invert_expert(
         fits.append(inverse.fit_girl(moments[0], neutral, env.simplex, "neutral-girl"))
     fits += [seen.classic(method) for method in methods if method in CLASSIC]
     return [_with_truth(fit, expert, problem) for fit in fits]
+
+
+def unless_unfinished(fits: list[Fit], last: Progress) -> list[Fit]:
+    """Withholds `ok` from an expert whose training stopped far from any stationary point."""
+    if last.gradient_to_noise is not None and last.gradient_to_noise <= FAR_FROM_CONVERGED:
+        return fits
+    doubts = ["Training stopped far from convergence. Raise training.max_steps."]
+    return [doubted(fit, doubts, []) if fit.method == "gmm" else fit for fit in fits]
 
 
 def route(expert: Expert, policy: Policy) -> Route | None:

@@ -14,7 +14,7 @@ from ragirl_ray.experts.runner import to_batch
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.risk import measure_names
 from ragirl_ray.sweep.cluster import connect
-from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.inversion import Inversion, invert_expert, unless_unfinished
 from ragirl_ray.sweep.sampling import sample_shard
 
 TINY = {"batch_steps": 1_000, "explore_batches": 5, "polish_batches": 15}
@@ -67,7 +67,7 @@ def test_the_loss_descends_the_gradient_that_enumeration_confirms(risk, estimato
     multipliers = learning.expert.objective.multipliers(episodes, log_probs, estimator)
     expected = slopes * multipliers @ basis.T / len(episodes)
     assert -loss_gradient(learning, episodes) == pytest.approx(
-        expected, abs=1e-3 * np.abs(expected).max()
+        expected, abs=1e-3 * float(np.abs(expected).max())
     )
 
 
@@ -116,6 +116,13 @@ def test_an_untrained_expert_is_marked_and_never_ok(env):
     learning = trained(env, "mean-variance", 1.0, batch_steps=1, max_steps=1, step="adam")
     assert not learning.converged
     assert inverted(learning, 4_000, methods=["gmm"])[0]["aversion"].verdict != "ok"
+
+
+def test_a_half_trained_expert_is_never_ok():
+    learning = trained("gridworld", "entropic", 1.0, max_steps=120_000)
+    fits = unless_unfinished(inverted(learning, 1_000), learning.history[-1])
+    assert not learning.converged and fits[0]["aversion"].verdict != "ok"
+    assert "far from convergence" in fits[0].notes[-1] and fits[1]["aversion"].verdict is None
 
 
 def test_the_thesis_protocol_keeps_its_weights_on_the_simplex():

@@ -66,7 +66,7 @@ def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of):
     )
     lengths = []
     for _ in range(25):
-        moments = moments_of(TASK.sample(policy, 3_000, rng), policy, risk, GAMMA)
+        moments = moments_of(TASK.sample(policy, 15_000, rng), policy, risk, GAMMA)
         gradient, noise = moments.gradients(theta[:, None])[:, 0], moments.noise(theta)
         lengths.append(gradient @ np.linalg.solve(noise.T @ noise, gradient) / len(gradient))
     assert np.mean(lengths) == pytest.approx(1, abs=0.25)
