@@ -53,8 +53,10 @@ def first_episodes(folder: Path, result: Result, count: int) -> Episodes:
     return Episodes.from_arrow(pa.concat_tables(tables)).select(slice(0, count))
 
 
-def refitted(folders: list[Path], count: int, known: bool) -> Iterator[Result]:
+def refitted(folders: list[Path], count: int, known: bool, seed: int | None) -> Iterator[Result]:
     for folder, result, expert, policy in experts(folders):
+        if seed not in (None, result.seed):
+            continue
         episodes = first_episodes(folder, result, count)
         if known:
             fits = invert_expert(expert, Inversion(), policy, lambda shard=episodes: [shard])
@@ -156,6 +158,7 @@ def main() -> None:
     parser.add_argument("table", choices=["summary", "rows", "walkers", "first", "unknown"])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--episodes", type=int, default=1_000)
+    parser.add_argument("--seed", type=int, help="invert only this seed's experts again")
     options = parser.parse_args()
     results = [result for folder in options.folders for result in read_results(folder)]
     if options.table == "walkers":
@@ -163,7 +166,9 @@ def main() -> None:
     elif options.table in ("summary", "rows"):
         (summary if options.table == "summary" else rows)(results)
     else:
-        results = list(refitted(options.folders, options.episodes, known=options.table == "first"))
+        results = list(
+            refitted(options.folders, options.episodes, options.table == "first", options.seed)
+        )
         rows(results)
         summary(results)
 

@@ -12,7 +12,7 @@ experiments:
     temperature: 0
     fix: {temperature: 0}
     episodes: 1000
-    training: &training {step: adam, estimator: gpomdp, batch_steps: 10000, max_steps: 10000000}
+    training: &training {step: adam, estimator: gpomdp, batch_steps: 5000, max_steps: 5000000}
   - <<: *trading
     risk: mean-volatility
     aversion: [10, 20, 27, 30, 50, 130]
@@ -29,7 +29,7 @@ experiments:
     aversion: 0.3
     fix: {temperature: 0, aversion: 0.3}
     episodes: 500
-    training: {step: adam, estimator: reinforce, batch_steps: 6000, max_steps: 6000000}
+    training: {step: adam, estimator: reinforce, batch_steps: 3000, max_steps: 3000000}
   - {<<: *gridworld, aversion: 0.5, fix: {temperature: 0, aversion: 0.5}}
   - {<<: *gridworld, aversion: 0.7, fix: {temperature: 0, aversion: 0.7}}
   - {<<: *gridworld, aversion: 1, fix: {temperature: 0, aversion: 1}}
