@@ -23,6 +23,7 @@ from ragirl_ray.risk.objective import Objective
 FISHER_ROWS = 2_500
 FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
 WARMTH = 0.1  # the least temperature of early exploring, as a share of a typical reward
+COLD_DIRECTIONS = 8  # at temperature 0; with more, parts of the policy sharpen on their own
 KEPT = ("updates", "polish", "typical_reward", "fastest")  # with the weights, in a checkpoint
 
 
@@ -121,6 +122,8 @@ class RiskLearner(TorchLearner):
         else:
             self._set_head(self.polish.heads[-1] + self.polish.step(basis, self.fastest))
         self.updates += 1
+        if self._sharp_enough():
+            self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
         self._freeze()
 
     def gradient_to_noise(self) -> float | None:
@@ -145,6 +148,13 @@ class RiskLearner(TorchLearner):
             for name, value in state["ascent"].items():
                 setattr(self, name, value)
             self._freeze()
+
+    def _sharp_enough(self) -> bool:
+        """At temperature 0 a policy would sharpen for ever, and never be stationary."""
+        training = self.expert.training
+        sampled = training.step == "natural" and training.estimator != "exact"
+        sharpened = self.updates == training.explore_batches + training.polish_batches // 6
+        return sampled and sharpened and not self.expert.temperature
 
     def _moving(self) -> list[torch.Tensor]:
         return [p for p in self.network.parameters() if p.requires_grad]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.linalg import null_space
 
 LARGEST_KL = 0.005  # of one step, per decision
 LARGEST_SHIFT = 2.0  # of an output, beyond half its size: KL alone lets a certain policy leap
@@ -17,6 +18,7 @@ class Polish:
     """Vectors are flat heads. Gradients and the Fisher matrix are means per decision."""
 
     most_directions: int
+    hold_sharpness: bool = False  # leaves out the direction that only makes choices more certain
     span: np.ndarray | None = (
         None  # [head entry, direction]: the first Fisher matrix's leading ones
     )
@@ -29,9 +31,9 @@ class Polish:
 
     def observe(self, head: np.ndarray, gradient: np.ndarray, fisher: np.ndarray) -> None:
         if self.span is None:
-            self.span = (
-                np.linalg.eigh(fisher).eigenvectors[:, ::-1][:, : self.most_directions].copy()
-            )
+            leading = np.linalg.eigh(fisher).eigenvectors[:, ::-1][:, : self.most_directions]
+            sharpening = (head @ fisher @ leading)[None]
+            self.span = leading @ null_space(sharpening) if self.hold_sharpness else leading.copy()
             self.damping = DAMPING * np.trace(fisher) + 1e-12
         gradient, fisher = gradient @ self.span, self.span.T @ fisher @ self.span
         damped = fisher + self.damping * np.eye(len(fisher))

@@ -102,6 +102,15 @@ def test_mean_cvar_trains_and_inverts():
     assert found.verdict == "ok" and found.estimate == pytest.approx(0.5, rel=0.1)
 
 
+def test_at_temperature_zero_an_expert_stops_sharpening_and_is_recovered():
+    learning = trained(
+        "portfolio", "mean-variance", 0.5, 0.0, batch_steps=20_000, polish_batches=90
+    )
+    late = [progress.entropy for progress in learning.history[-6:]]
+    found = inverted(learning, 10_000, methods=["gmm"])[0]["aversion"]
+    assert max(late) < 1.25 * min(late) and found.estimate == pytest.approx(0.5, rel=0.15)
+
+
 def test_a_continuous_stake_reaches_its_closed_form():
     spec = envs.resolve("tests.envs.gambles:Stake", {}, Path(), {"profit": 1}, horizon=1)
     learning = trained(spec, "mean-variance", 0.25, 0.1, explore_batches=20)
