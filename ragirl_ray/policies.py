@@ -94,22 +94,22 @@ class Policy:
         rest = Policy(self.hidden[:-1], self.hidden[-1]).layers(observations, below)
         return [(inputs, slopes), *rest]
 
-    def curvature(self, outputs: np.ndarray) -> np.ndarray:
-        """The Fisher information about the outputs in each row: [output, output, row]."""
-        identity = np.eye(len(outputs), dtype=outputs.dtype)[:, :, None]
+    def curvature(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """a and b [output, row]: the information on outputs i and j is a_i ((i == j) - b_j)."""
         if self.gaussian:
             precision = np.exp(-2 * outputs[len(outputs) // 2 :])
-            return identity * np.concatenate([precision, np.full_like(precision, 2)])
+            return np.concatenate([precision, np.full_like(precision, 2)]), 0 * outputs
         p = np.exp(log_softmax(outputs.astype(float)))[1:]  # 1 - p needs the digits
-        return (p[:, None] * (identity - p)).astype(outputs.dtype)
+        return p, p
 
     def fisher(self, basis: np.ndarray, mass: np.ndarray | float = 1.0) -> np.ndarray:
         """The head's exact Fisher matrix within its span, over rows that count `mass` each."""
-        curvature = self.curvature(self.head @ basis) * mass
-        outputs, units = self.head.shape
-        fisher = np.empty((outputs, units, outputs, units))
-        for i, j in zip(*np.triu_indices(outputs), strict=True):
-            fisher[i, :, j] = fisher[j, :, i] = (basis * curvature[i, j]) @ basis.T
+        (a, b), (outputs, units) = self.curvature(self.head @ basis), self.head.shape
+        fisher = np.zeros((outputs, units, outputs, units))
+        pairs = np.diag_indices(outputs) if self.gaussian else np.triu_indices(outputs)
+        for i, j in zip(*pairs, strict=True):
+            weights = (a[i] * ((i == j) - b[j])).astype(basis.dtype) * mass
+            fisher[i, :, j] = fisher[j, :, i] = (basis * weights) @ basis.T
         flat = fisher.reshape(self.head.size, -1)
         if self.span is None:
             return flat

@@ -16,7 +16,8 @@ def natural_step(
     """The flat step along a flat gradient that moves the policy by `KL` on rows of this mass."""
     parameters = list(module.parameters())
     outputs = module.outputs(observations)
-    curvature = module.policy().curvature(outputs.detach().numpy().T) * mass
+    a, b = module.policy().curvature(outputs.detach().numpy().T)
+    curvature = (a[:, None] * (np.eye(len(a))[:, :, None] - b)).astype(np.float32) * mass
     # The pull-back is linear in the probe, so its derivative there pushes a vector forward.
     probe = torch.zeros_like(outputs, requires_grad=True)
     pulled = flat(torch.autograd.grad(outputs, parameters, probe, create_graph=True))

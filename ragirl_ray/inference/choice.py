@@ -63,7 +63,7 @@ def choose(
 ) -> Choice:
     """The simplest policy that predicts as well as any. `allowed` is the history it may read."""
     sample = spaced(episodes, MOST_ROWS)
-    outputs = choices - 1 if choices else 2 * episodes.actions.shape[1]
+    outputs = choices - 1 if choices else episodes.actions.shape[1]
 
     def learnable(design: Design) -> bool:
         return ROWS_PER_PARAMETER * design.width * outputs <= len(episodes.actions)
