@@ -79,7 +79,7 @@ class Gridworld(Simulator):
 
     def _move(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outcome = np.searchsorted(self.mdp.probabilities[0, 0, :2].cumsum(), self._uniform())
-        move: tuple = self.state["cell"], actions, outcome
+        move = self.state["cell"], actions, outcome
         self.state["cell"] = self.landings[move]
         ended = self.mdp.successors[move] == self.mdp.states
         return self.mdp.features[move].T.astype(np.float32), ended
@@ -97,5 +97,5 @@ class Gridworld(Simulator):
 def _landings(height: int, width: int) -> np.ndarray:
     """[cell, action, outcome]: the cell reached as intended, and by a slip to either side."""
     here = np.stack(np.divmod(np.arange(height * width), width), 1)[:, None, None]
-    there = here + MOVES[(np.arange(4)[:, None] + [0, -1, 1]) % 4]
+    there = here + MOVES[(np.arange(4)[:, None] + np.array([0, -1, 1])) % 4]
     return there.clip(0, [height - 1, width - 1]) @ [width, 1]

@@ -7,6 +7,7 @@ its reservation lent to the tasks, and Tune moves on to the next when the pipeli
 
 import logging
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -74,6 +75,9 @@ class _Lender(FIFOScheduler):
         self.listener.failed(expert, failure)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        running = sum(trial.status == trial.RUNNING for trial in tune_controller.get_live_trials())
+        if self.lent and running <= len(self.lent) and self.returned.empty():
+            time.sleep(0.02)  # with no result to wait for, Tune's loop would spin on a whole core
         while not self.returned.empty():  # Tune calls this on every turn of its loop
             tune_controller.stop_trial(self.lent.pop(self.returned.get()))
         return super().choose_trial_to_run(tune_controller)
