@@ -6,7 +6,9 @@ from ragirl_ray.inverse.gmm import Criterion, Slack, Solution, floor, judge, wei
 from ragirl_ray.inverse.moments import Moments
 from ragirl_ray.inverse.problem import AVERSION, rescaled
 from ragirl_ray.inverse.space import Space
+from ragirl_ray.risk.base import Quadratic
 
+MOST_TILT = 10  # aversion times the return's spread
 Minimum = tuple[Criterion, np.ndarray]
 
 
@@ -37,14 +39,30 @@ def _solutions(spaces: list[Space]) -> list[Solution]:
     starts = [judge(space, _plain(space, x, hold=True)) for space in spaces for x in space.starts()]
     if spaces[0].moments.source == "sampled":
         return _distinct([_iterated(start) for start in starts])
-    # With exact gradients and fixed weights, any smaller reward would look better. So these
-    # descend the continuously updated criterion, which is dear, and from the best starts only.
-    starts.sort(key=lambda each: each.statistic)
-    starts += [judge(each.space, _plain(each.space, each.x, hold=False)) for each in starts[:2]]
-    starts = _distinct(sorted(starts, key=lambda each: each.statistic))
+    return _exact_solutions(sorted(starts, key=lambda each: each.statistic))
+
+
+def _exact_solutions(held: list[Solution]) -> list[Solution]:
+    """With exact gradients and fixed weights, any smaller reward would look better. So these
+    descend the continuously updated criterion, which is dear, and from the best starts first."""
+    freed = [judge(each.space, _plain(each.space, each.x, hold=False)) for each in held[:2]]
+    starts = _distinct(sorted([*held, *filter(_sane, freed)], key=lambda each: each.statistic))
     leaders = {each.space: each for each in reversed(starts)}.values()
     chosen = [s for s in (*starts[:2], *leaders) if _contends(s.statistic, starts[0].statistic)]
-    return _distinct([_updated(start) for start in _distinct(chosen)])
+    found = list(filter(_sane, map(_updated, _distinct(chosen))))
+    # Past a heavy tail, noise flatters a start. So nothing is a misfit until all have been tried.
+    for start in (start for start in starts if start not in chosen):
+        if any(each.statistic <= 5 * (each.freedom + 1) for each in found):
+            break
+        found += filter(_sane, [_updated(start)])
+    return _distinct(found) or starts[:1]
+
+
+def _sane(solution: Solution) -> bool:
+    """Far out, an exponential utility sees one path only, and its gradient vanishes."""
+    moments, theta = solution.space.moments, solution.space.theta(solution.x)
+    tilt = abs(theta[AVERSION]) * moments.spread(theta[:AVERSION]) ** moments.measure.unit_power
+    return isinstance(moments.measure, Quadratic) or tilt < MOST_TILT
 
 
 def _plain(space: Space, x: np.ndarray, hold: bool) -> np.ndarray:

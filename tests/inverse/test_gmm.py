@@ -196,6 +196,16 @@ def test_certain_choices_bound_aversion():
     assert found.verdict == "not identified"
 
 
+@pytest.mark.parametrize("aversion", [1.4, 1.7, 2.0, 2.3])
+def test_the_search_is_not_misled_by_starts_past_a_heavy_tail(aversion):
+    grid = envs.resolve("gridworld", {"horizon": 15}, Path()).example
+    goal = Objective(measure("entropic"), grid.weights, aversion, 0.05)
+    policy = mdp.solve(grid.mdp, goal, stationary=True)
+    moments = counted(episodes_of(policy, 100_000, grid.mdp), policy, "entropic", 1.0)
+    found = inverse.fit_gmm(moments, Problem(grid.feature_names, sign=1.0), ["temperature"])
+    assert found["aversion"].estimate == pytest.approx(aversion, rel=0.05)
+
+
 def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
     grid = envs.resolve("gridworld", {}, Path()).example
     policy = mdp.solve(
