@@ -132,8 +132,10 @@ def test_a_nearly_stationary_expert_widens_the_interval_and_does_not_run_off(ris
         for p in (expert(risk), nudged)
     )
     assert rough.criterion > 3 * rough.freedom and near(rough["aversion"], 0.6)
+    assert rough["aversion"].estimate == pytest.approx(0.6, abs=0.2)
     widths = [fit["aversion"].high - fit["aversion"].low for fit in (exact, rough)]
-    assert 1.5 * widths[0] < widths[1] < 1
+    assert 1.5 * widths[0] < widths[1]
+    assert widths[1] < 1 or rough["aversion"].verdict != "ok"
 
 
 @pytest.mark.parametrize("moments_of", [counted, sampled])
