@@ -11,6 +11,7 @@ A missing estimate counts as an infinite error. Errors leave out the risk-neutra
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,9 +54,9 @@ def first_episodes(folder: Path, result: Result, count: int) -> Episodes:
     return Episodes.from_arrow(pa.concat_tables(tables)).select(slice(0, count))
 
 
-def refitted(folders: list[Path], count: int, known: bool, seed: int | None) -> Iterator[Result]:
+def refitted(folders: list[Path], count: int, known: bool, only: str) -> Iterator[Result]:
     for folder, result, expert, policy in experts(folders):
-        if seed not in (None, result.seed):
+        if not re.search(only, result.expert):
             continue
         episodes = first_episodes(folder, result, count)
         if known:
@@ -158,7 +159,7 @@ def main() -> None:
     parser.add_argument("table", choices=["summary", "rows", "walkers", "first", "unknown"])
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--episodes", type=int, default=1_000)
-    parser.add_argument("--seed", type=int, help="invert only this seed's experts again")
+    parser.add_argument("--only", default="", help="a pattern for the ids to invert again")
     options = parser.parse_args()
     results = [result for folder in options.folders for result in read_results(folder)]
     if options.table == "walkers":
@@ -167,7 +168,7 @@ def main() -> None:
         (summary if options.table == "summary" else rows)(results)
     else:
         results = list(
-            refitted(options.folders, options.episodes, options.table == "first", options.seed)
+            refitted(options.folders, options.episodes, options.table == "first", options.only)
         )
         rows(results)
         summary(results)
