@@ -112,12 +112,12 @@ def sampling(expert: Expert, policy: Policy, folder: Path) -> dict[str, float]:
 
 
 def two_cores_vs_one(folder: Path) -> float:
-    """The thesis job on a third of its budget, by the wall clock, start-up and report included."""
+    """The thesis job on a fifth of its budget, by the wall clock, start-up and report included."""
     job = yaml.safe_load((Path(__file__).parents[1] / "jobs/thesis.yaml").read_text())
     for experiment in job["experiments"]:
         defaults = envs.resolve(experiment["env"], {}, Path()).defaults
-        batches = 40 + defaults.training.get("polish_batches", 200) // 3
-        experiment["episodes"] = defaults.episodes // 3
+        batches = 40 + defaults.training.get("polish_batches", 200) // 5
+        experiment["episodes"] = defaults.episodes // 5
         experiment["training"] = {
             "max_steps": batches * defaults.training.get("batch_steps", 40_000)
         }
