@@ -30,7 +30,7 @@ from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import analyse
 from ragirl_ray.policies import Policy
 from ragirl_ray.store.results import read_results
-from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.inversion import Inversion, Sample, invert_expert
 
 
 def experts(folders: list[Path]) -> Iterator[tuple[Path, Result, Expert, Policy]]:
@@ -60,7 +60,8 @@ def refitted(folders: list[Path], count: int, known: bool, only: str) -> Iterato
             continue
         episodes = first_episodes(folder, result, count)
         if known:
-            fits = invert_expert(expert, Inversion(), policy, lambda shard=episodes: [shard])
+            sample = Sample(len(episodes), lambda shard=episodes: [shard])
+            fits = invert_expert(expert, Inversion(), policy, sample, result.training)
         else:
             fits = analyse(episodes, risk=expert.risk)[0].fits
         yield result.model_copy(update={"fits": fits})

@@ -23,7 +23,7 @@ from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import analyse
 from ragirl_ray.policies import Policy
 from ragirl_ray.store.shards import read_shard, write_shard
-from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.inversion import Inversion, Sample, invert_expert
 from ragirl_ray.sweep.sampling import sample_shard, shard_count
 
 
@@ -61,7 +61,7 @@ def expert_case(folder: Path, episodes: int, horizon: int, features: int | None 
     paths = [folder / f"{index}.parquet" for index in range(shard_count(expert, episodes))]
     for index, path in enumerate(paths):
         write_shard(sample_shard(expert, policy, episodes, index), path)
-    invert_expert(expert, Inversion(), policy, lambda: map(read_shard, paths))
+    invert_expert(expert, Inversion(), policy, Sample(episodes, lambda: map(read_shard, paths)))
 
 
 def write_log(folder: Path, rows: int) -> None:

@@ -29,7 +29,7 @@ from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.cluster import connect
-from ragirl_ray.sweep.inversion import Inversion, invert_expert
+from ragirl_ray.sweep.inversion import Inversion, Sample, invert_expert
 from ragirl_ray.sweep.sampling import COPIES, sample_shard, shard_count
 
 # Copies of the environment, steps in a batch, steps in a minibatch, and passes over a batch.
@@ -104,9 +104,8 @@ def sampling(expert: Expert, policy: Policy, folder: Path) -> dict[str, float]:
         start = time.process_time()
         write_shard(table := sample_shard(expert, policy, episodes, index), path)
         rounds.append(rates | {"sampling": len(table) / (time.process_time() - start)})
-    spent = seconds(
-        lambda: invert_expert(expert, Inversion(), policy, lambda: map(read_shard, paths))
-    )
+    sample = Sample(episodes, lambda: map(read_shard, paths))
+    spent = seconds(lambda: invert_expert(expert, Inversion(), policy, sample))
     rates = {name: median(each[name] for each in rounds) for name in rounds[0]}
     return rates | {"inversion": episodes * env.horizon / spent}
 

@@ -1,4 +1,4 @@
-# From the checkout: docker build --file cluster/Dockerfile --tag ragirl:0.1.0 .
+# From the checkout: docker build --file cluster/Dockerfile --tag ragirl:0.2.0 .
 FROM python:3.11-slim
 
 # KubeRay's health probes call wget.

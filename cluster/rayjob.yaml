@@ -29,7 +29,7 @@ spec:
           securityContext: {fsGroup: 1000}
           containers:
             - name: ray-head
-              image: ragirl:0.1.0
+              image: ragirl:0.2.0
               resources:
                 requests: {cpu: "2", memory: 4Gi}
                 limits: {cpu: "2", memory: 4Gi}
@@ -48,7 +48,7 @@ spec:
             securityContext: {fsGroup: 1000}
             containers:
               - name: ray-worker
-                image: ragirl:0.1.0
+                image: ragirl:0.2.0
                 resources:
                   requests: {cpu: "8", memory: 16Gi}
                   limits: {cpu: "8", memory: 16Gi}

@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from ragirl_ray.errors import InputError
 
+MOST_FEATURES = 24  # that can be inverted: the work grows with the number of their pairs
+
 
 @dataclass(frozen=True, eq=False)
 class Episodes:

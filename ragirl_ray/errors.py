@@ -1,7 +1,11 @@
-"""The two ways that a command fails, and help with misspelt names."""
+"""The two ways that a command fails, and the commonest faults in words."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -10,6 +14,12 @@ class InputError(ValueError):
 
 class WorkError(RuntimeError):
     """Work failed on valid input. Commands exit with status 1."""
+
+
+def invalid(error: "ValidationError", prefix: str = "") -> InputError:
+    """The first of pydantic's complaints, under the key that it is about."""
+    fault = error.errors()[0]
+    return InputError(f"{prefix}{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -33,31 +33,43 @@ class Policy:
         if any(a[0] + 1 != b[1] for a, b in zip(shapes, shapes[1:], strict=False)):
             raise InputError(f"A policy's layers do not fit together: {shapes}.")
 
-    def basis(self, observations: np.ndarray) -> np.ndarray:
-        """[row, observed] to the head's inputs [unit + 1, row], of which the last is 1."""
-        sizes = [layer.shape[1] for layer in (*self.hidden, self.head)]
-        widths = [min(len(observations), CHUNK)] * len(self.hidden) + [len(observations)]
-        *inner, basis = (np.empty(s, self.head.dtype) for s in zip(sizes, widths, strict=True))
+    def forward(
+        self, observations: np.ndarray, out: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[row, observed] to the head's inputs and its outputs [output, row].
+
+        The inputs are the basis [unit + 1, row], of which the last is 1. `out` may receive them.
+        """
+        count, kind = len(observations), self.head.dtype
+        inner = [np.empty((layer.shape[1], min(count, CHUNK)), kind) for layer in self.hidden]
+        basis = np.empty((self.head.shape[1], count), kind) if out is None else out
+        outputs = np.empty((len(self.head), count), kind)
         for values in (*inner, basis):
             values[-1] = 1
-        for first in range(0, len(observations), CHUNK):
-            rows = observations[first : first + CHUNK]
-            stack = [*(x[:, : len(rows)] for x in inner), basis[:, first : first + CHUNK]]
+        for first in range(0, count, CHUNK):
+            rows, part = observations[first : first + CHUNK], np.s_[:, first : first + CHUNK]
+            stack = [*(x[:, : len(rows)] for x in inner), basis[part]]
             stack[0][:-1] = rows.T
             for layer, below, above in zip(self.hidden, stack, stack[1:], strict=False):
-                np.tanh(np.matmul(layer, below, out=above[:-1]), out=above[:-1])
-        return basis
+                np.tanh(layer @ below, out=above[:-1])
+            np.matmul(self.head, basis[part], out=outputs[part])
+        return basis, outputs
+
+    def basis(self, observations: np.ndarray) -> np.ndarray:
+        return self.forward(observations)[0]
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
-        """[row, observed] to [output, row]."""
-        return self.head @ self.basis(observations)
+        return self.forward(observations)[1]
 
     def probabilities(self, observations: np.ndarray) -> np.ndarray:
         """[row, observed] to [row, action], for a discrete policy."""
         return np.exp(log_softmax(self.outputs(observations))).T
 
     def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        outputs = self.outputs(observations)
+        return self.draw(self.outputs(observations), rng)
+
+    def draw(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """[output, row] to an action for each row."""
         if self.gaussian:
             mean, log_deviation = np.split(outputs, 2)
             return (mean + np.exp(log_deviation) * rng.standard_normal(mean.shape, mean.dtype)).T
@@ -84,15 +96,17 @@ class Policy:
         return (log_p * chosen).sum(0), (chosen - np.exp(log_p))[1:]
 
     def layers(
-        self, observations: np.ndarray, slopes: np.ndarray
+        self, observations: np.ndarray, actions: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's inputs and slopes [unit, row], head first. Their product is its score."""
-        inputs = self.basis(observations)
-        if not self.hidden:
-            return [(inputs, slopes)]
-        below = (self.head[:, :-1].T @ slopes) * (1 - inputs[:-1] ** 2)
-        rest = Policy(self.hidden[:-1], self.hidden[-1]).layers(observations, below)
-        return [(inputs, slopes), *rest]
+        ones = np.ones((1, len(observations)), self.head.dtype)
+        inputs = [np.concatenate([observations.T, ones], dtype=ones.dtype)]
+        for layer in self.hidden:
+            inputs.append(np.concatenate([np.tanh(layer @ inputs[-1]), ones]))
+        slopes = [self.score(self.head @ inputs[-1], actions)[1]]
+        for layer, below in zip((self.head, *self.hidden[::-1]), inputs[:0:-1], strict=False):
+            slopes.append((layer[:, :-1].T @ slopes[-1]) * (1 - below[:-1] ** 2))
+        return list(zip(inputs[::-1], slopes, strict=True))
 
     def curvature(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """a and b [output, row]: the information on outputs i and j is a_i ((i == j) - b_j)."""

@@ -1,14 +1,19 @@
 """A policy and a batched environment, run in lockstep, give episodes."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.policies import Policy
 
 
-def rollout(env: Any, policy: Policy, seed: int | tuple[int, ...], **options: bool) -> Episodes:
+class Actor(Protocol):
+    """A `Policy`, or something around one. It is asked once for each step, in order."""
+
+    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray: ...
+
+
+def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: bool) -> Episodes:
     """One whole episode from each copy of an `envs.BatchedEnv`; `options` go to its reset.
 
     The result is a function of the policy, the seed and the number of copies.

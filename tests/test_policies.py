@@ -31,9 +31,9 @@ def test_a_gaussian_density_is_scipys():
 def test_scores_are_slopes_in_every_layer(gaussian):
     policy, x = network(gaussian), np.array([[0.4, -0.7]])
     action = policy.act(x, np.random.default_rng(0))
-    log_prob, slopes = policy.score(policy.outputs(x), action)
+    log_prob, _ = policy.score(policy.outputs(x), action)
     for layer, (below, above) in zip(
-        (policy.head, *policy.hidden[::-1]), policy.layers(x, slopes), strict=True
+        (policy.head, *policy.hidden[::-1]), policy.layers(x, action), strict=True
     ):
         layer[1, 0] += 1e-7
         moved = policy.score(policy.outputs(x), action)[0]

@@ -1,9 +1,7 @@
 """`ragirl classic`: Ng and Russell's finite-state program, and their experiments."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ragirl_ray.classic.experiments.outcome import Outcome
     from ragirl_ray.store.folder import Folder
 
 app = typer.Typer(
@@ -42,7 +39,8 @@ def lp(
     """Find a reward for each state that makes a policy optimal, and write reward.csv."""
     from ragirl_ray.classic import finite
     from ragirl_ray.readers.arrays_file import read_npz
-    from ragirl_ray.store.output import file_digest, versions
+    from ragirl_ray.store.record import file_digest, versions
+    from ragirl_ray.store.results import as_csv
 
     arrays = read_npz(file, ("transitions", "policy"))
     mdp, policy = finite.from_transitions(arrays["transitions"]), arrays["policy"]
@@ -58,7 +56,7 @@ def lp(
         "versions": versions(),
     }
     files = {
-        "reward.csv": _csv(("state", "reward"), enumerate(found.reward.tolist())),
+        "reward.csv": as_csv(("state", "reward"), enumerate(found.reward.tolist())),
         "reward.json": json.dumps(record, indent=1).encode(),
     }
     print(f"Penalty {found.penalty:.4g}; the reward is zero from {found.threshold:.4g} on.")
@@ -81,6 +79,7 @@ def reproduce(
 ) -> None:
     """Run the paper's four experiments, and draw each true reward beside the recovered one."""
     from ragirl_ray.cli.tables import console, number, table
+    from ragirl_ray.report.rewards import outcome_files
     from ragirl_ray.sweep import reproduce as tasks
 
     chosen, finished = tasks.experiments(seed), {}
@@ -91,31 +90,12 @@ def reproduce(
                 print(f"Finished {name} ({len(finished)} of {len(chosen)})", flush=True)
         finally:  # what finished is kept, whatever became of the rest
             if outcomes := {name: finished[name] for name in chosen if name in finished}:
-                _save(folder, _outcome_files(outcomes, seed))
+                _save(folder, outcome_files(outcomes, seed))
     rows = table("experiment", "quantity", "value", numbers=["value"])
     for outcome in outcomes.values():
         for row, (quantity, value) in enumerate(outcome.figures.items()):
             rows.add_row("" if row else outcome.title, quantity, number(value))
     console().print("", rows, sep="\n")
-
-
-def _outcome_files(outcomes: "dict[str, Outcome]", seed: int) -> dict[str, bytes]:
-    from ragirl_ray.report.rewards import rewards_figure
-    from ragirl_ray.report.style import styled, svg
-
-    rows = [(name, seed, *pair) for name, o in outcomes.items() for pair in o.figures.items()]
-    with styled():
-        files = {"rewards.svg": svg(rewards_figure(list(outcomes.values())))}
-    files["summary.csv"] = _csv(("experiment", "seed", "quantity", "value"), rows)
-    for name, outcome in outcomes.items():
-        files[f"{name}.csv"] = _csv((*outcome.axes, "true", "recovered"), outcome.rows())
-    return files
-
-
-def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *rows])
-    return text.getvalue().encode()
 
 
 @contextmanager

@@ -33,13 +33,13 @@ def status(
 
 def report(folder: Directory) -> None:
     """Rebuild report.html, the figures and the LaTeX table of a sweep or an inference."""
-    from ragirl_ray.report import render
+    from ragirl_ray.report import write_report
     from ragirl_ray.store.folder import Folder
     from ragirl_ray.store.lock import locked
-    from ragirl_ray.store.output import read_record
+    from ragirl_ray.store.record import read_record
     from ragirl_ray.store.results import read_results
 
     record = read_record(run := Folder(folder))
     with locked(run):
-        run.write_all(render(read_results(run), record.title, record.settings))
+        write_report(run, read_results(run), record)
     print(run.shown("report.html"))

@@ -12,7 +12,8 @@ from ragirl_ray.envs.gridworld import Gridworld, GridworldOptions
 from ragirl_ray.envs.portfolio import Portfolio, PortfolioOptions
 from ragirl_ray.envs.trading import Trading, TradingOptions
 from ragirl_ray.envs.users import UserEnv
-from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.episodes import MOST_FEATURES
+from ragirl_ray.errors import InputError, invalid, unknown
 
 BUILT_IN: dict[str, tuple[Any, type[Options]]] = {
     "portfolio": (Portfolio, PortfolioOptions),
@@ -20,7 +21,7 @@ BUILT_IN: dict[str, tuple[Any, type[Options]]] = {
     "gridworld": (Gridworld, GridworldOptions),
 }
 SIBLINGS = 4
-MOST_STEPS, MOST_FEATURES, MOST_OBSERVED = 2_000, 24, 2_000
+MOST_STEPS, MOST_OBSERVED = 2_000, 2_000
 
 
 class PriceOptions(Options):
@@ -115,8 +116,7 @@ def _built_in_options(name: str, options: dict[str, Any], folder: Path) -> dict[
             )
         return model(**own).model_dump()
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"env_options.{fault['loc'][0]}: {fault['msg']}") from None
+        raise invalid(error, "env_options.") from None
 
 
 def _closes(options: PriceOptions, folder: Path) -> list[float]:

@@ -8,20 +8,17 @@ import numpy as np
 import torch
 from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.utils.metrics import (
-    ENV_RUNNER_RESULTS,
-    NUM_ENV_STEPS_SAMPLED_LIFETIME,
-)
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME as STEPS
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from ragirl_ray.estimates import Progress
 from ragirl_ray.experts.learner import RiskLearner
 from ragirl_ray.experts.module import PolicyModule
-from ragirl_ray.experts.runner import LockstepRunner, to_batch
-from ragirl_ray.experts.settings import Expert
+from ragirl_ray.experts.runner import LockstepRunner
+from ragirl_ray.experts.settings import BATCHES_PER_ITERATION, Expert
 from ragirl_ray.policies import Policy
 
-BATCHES_PER_ITERATION = 10
 TRAINING_STREAM = 0  # of the expert's seeds; sampling has another
 CHATTER = {
     "ray.rllib.algorithms.algorithm_config": "on the new API stack",
@@ -91,16 +88,12 @@ class RiskAlgorithm(Algorithm):
         count = min(BATCHES_PER_ITERATION, training.most_batches - learner.updates)
         for _ in range(count):
             self.env_runner.module.load_state_dict(learner.network.state_dict())
-            episodes = self.env_runner.sample(
-                seed=(self.root_seed, TRAINING_STREAM, learner.updates)
-            )
-            steps += len(episodes.actions)
-            self.learner_group.update(
-                batch=to_batch(episodes), timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: steps}
-            )
+            batch = self.env_runner.sample(seed=(self.root_seed, TRAINING_STREAM, learner.updates))
+            steps += batch.env_steps()
+            self.learner_group.update(batch=batch, timesteps={STEPS: steps})
             rows.append(learner.latest)
-            key = ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
-            self.metrics.log_value(key, len(episodes.actions), reduce="lifetime_sum")
+            key = ENV_RUNNER_RESULTS, STEPS
+            self.metrics.log_value(key, batch.env_steps(), reduce="lifetime_sum")
         ratio = learner.gradient_to_noise()
         judged = learner.updates >= training.explore_batches + training.polish_batches
         spent = learner.updates >= training.most_batches

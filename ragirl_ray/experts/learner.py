@@ -35,11 +35,8 @@ class RiskLearner(TorchLearner):
         self.expert = self.config.settings
         self.goal = self.expert.objective
         self.siblings = self.expert.env.build(4).siblings
-        self.updates, self.polish, self.typical_reward = (
-            0,
-            Polish(self.expert.training.directions),
-            0.0,
-        )
+        self.polish = Polish(self.expert.training.directions)
+        self.updates, self.typical_reward = 0, 0.0
         self.fastest = np.inf  # the largest step size that polishing may take
         self.latest: dict[str, float] = {}
 
@@ -95,10 +92,8 @@ class RiskLearner(TorchLearner):
         log_policy = log_policy.reshape(task.horizon, task.states, -1, 1)
         exact = mdp.evaluate(task, log_policy, self.objective)
         self.mean_length = exact.visits.sum()
-        self.seen, self.mass = (
-            everything,
-            (exact.visits.ravel() / self.mean_length).astype(np.float32),
-        )
+        self.seen = everything
+        self.mass = (exact.visits.ravel() / self.mean_length).astype(np.float32)
         slopes = (np.exp(log_policy) * exact.actions).reshape(len(outputs), -1)[:, 1:]
         return -(outputs * torch.from_numpy(slopes).float()).sum()
 

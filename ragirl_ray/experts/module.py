@@ -12,6 +12,7 @@ from ragirl_ray.policies import Policy
 
 WIDTH = 64
 OUTPUTS = "outputs"  # the head's, as `policies.Policy` defines them
+SLOTS = "slots"  # each row's place among the batch's embeddings
 
 
 class PolicyModule(TorchRLModule):
@@ -38,7 +39,12 @@ class PolicyModule(TorchRLModule):
         return self.head(self.second(first.tanh_()).tanh_())
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        outputs = self.outputs(batch[Columns.OBS])
+        if Columns.EMBEDDINGS in batch and not self.first.weight.requires_grad:
+            # Frozen layers would only repeat what the runner has computed.
+            head = torch.column_stack(tuple(self.head.parameters()))
+            outputs = (head @ batch[Columns.EMBEDDINGS].T).index_select(1, batch[SLOTS]).T
+        else:
+            outputs = self.outputs(batch[Columns.OBS])
         inputs = outputs if self.gaussian else torch.nn.functional.pad(outputs, (1, 0))
         return {OUTPUTS: outputs, Columns.ACTION_DIST_INPUTS: inputs}
 

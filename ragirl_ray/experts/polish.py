@@ -19,9 +19,7 @@ class Polish:
 
     most_directions: int
     hold_sharpness: bool = False  # leaves out the direction that only makes choices more certain
-    span: np.ndarray | None = (
-        None  # [head entry, direction]: the first Fisher matrix's leading ones
-    )
+    span: np.ndarray | None = None  # [head entry, direction]: the first Fisher matrix's largest
     fisher: np.ndarray | None = None  # within the span, like the gradients
     damping: float = 0.0
     rate: float | None = None

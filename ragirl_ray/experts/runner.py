@@ -1,5 +1,6 @@
 """An RLlib runner that steps all copies at once, with no episode objects or connectors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from ragirl_ray.envs import BatchedEnv
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.experts.module import SLOTS, WIDTH
+from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 
 FEATURES = "features"
@@ -29,6 +32,7 @@ class LockstepRunner(EnvRunner, Checkpointable):
     def make_env(self) -> None:
         expert = self.config.settings
         self.env = expert.env.build(expert.batch_episodes)
+        self.inputs = np.empty((WIDTH + 1, self.env.horizon * self.env.num_envs), np.float32)
 
     def make_module(self) -> None:
         spec = self.config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
@@ -45,8 +49,11 @@ class LockstepRunner(EnvRunner, Checkpointable):
     def assert_healthy(self) -> None:
         assert self.env is not None and self.module is not None
 
-    def sample(self, *, seed: tuple[int, ...] = (0,), **kwargs: Any) -> Episodes:
-        return rollout(self.env, self.module.policy(), seed, spread=True)
+    def sample(self, *, seed: tuple[int, ...] = (0,), **kwargs: Any) -> MultiAgentBatch:
+        """The batch's embeddings last until the next sample."""
+        recorder = _Recorder(self.module.policy(), self.inputs)
+        episodes = rollout(self.env, recorder, seed, spread=True)
+        return _to_batch(episodes, self.inputs[:, : recorder.filled])
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}  # the learner owns the weights
@@ -59,20 +66,37 @@ class LockstepRunner(EnvRunner, Checkpointable):
         return (), {"config": self.config}
 
 
-def to_batch(episodes: Episodes) -> MultiAgentBatch:
+@dataclass
+class _Recorder:
+    """Acts as the policy does, and keeps the head's inputs."""
+
+    policy: Policy
+    inputs: np.ndarray  # [unit + 1, step * episode]
+    filled: int = 0
+
+    def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        first, self.filled = self.filled, self.filled + len(observations)
+        _, outputs = self.policy.forward(observations, self.inputs[:, first : self.filled])
+        return self.policy.draw(outputs, rng)
+
+
+def _to_batch(episodes: Episodes, inputs: np.ndarray) -> MultiAgentBatch:
     """Episodes as RLlib's learners take them, sharing their memory."""
+    owners = np.repeat(np.arange(len(episodes)), episodes.lengths)
     columns = {
         Columns.OBS: episodes.observations,
         Columns.ACTIONS: episodes.actions,
         Columns.T: episodes.steps,
         FEATURES: episodes.features,
+        SLOTS: episodes.steps * len(episodes) + owners,
+        Columns.EMBEDDINGS: inputs.T,  # step after step: reordering them would cost what they save
     }
     batch = SampleBatch({name: torch.from_numpy(values) for name, values in columns.items()})
     return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(episodes.actions))
 
 
 def from_batch(batch: Any, env: BatchedEnv, siblings: int) -> Episodes:
-    """The inverse of `to_batch`, for one module's batch."""
+    """The inverse of `_to_batch`, for one module's batch."""
     starts = np.flatnonzero(batch[Columns.T].numpy() == 0)
     return Episodes(
         observations=batch[Columns.OBS].numpy(),

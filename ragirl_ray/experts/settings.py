@@ -1,16 +1,18 @@
 """Everything that decides what an expert learns."""
 
 import hashlib
+import math
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ragirl_ray.envs import EnvSpec
 from ragirl_ray.envs.spec import SIBLINGS
-from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.errors import InputError, invalid, unknown
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 
+BATCHES_PER_ITERATION = 10
 FEWEST_EPISODES = 64  # in a batch: its risk statistics come from the batch itself
 
 
@@ -77,8 +79,7 @@ class Expert(BaseModel):
                 given | {"env": env, "risk": chosen.label, "training": settings}
             )
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+            raise invalid(error) from None
 
     @property
     def objective(self) -> Objective:
@@ -94,3 +95,12 @@ class Expert(BaseModel):
     def batch_episodes(self) -> int:
         episodes = max(self.training.batch_steps // self.env.example.horizon, FEWEST_EPISODES)
         return episodes - episodes % SIBLINGS
+
+    def averaged_episodes(self, iterations: int) -> float:
+        """How many episodes' gradients the final policy zeroes; infinite where none were used."""
+        training = self.training
+        batches = min(iterations * BATCHES_PER_ITERATION, training.most_batches)
+        polished = batches - training.explore_batches
+        if training.step != "natural" or training.estimator == "exact" or polished < 1:
+            return math.inf
+        return (polished - polished // 3) * self.batch_episodes

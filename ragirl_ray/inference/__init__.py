@@ -13,13 +13,15 @@ from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Result, to_table
 from ragirl_ray.inference.checks import Uninformative
 from ragirl_ray.inference.design import Family
-from ragirl_ray.inference.dynamics import Finite, read_dynamics
+from ragirl_ray.inference.dynamics import read_dynamics
 from ragirl_ray.inference.group import Question, infer_group
 from ragirl_ray.inverse import Problem
 from ragirl_ray.inverse.verdicts import doubted, unidentified
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.readers.logs import Columns, Log, read_log
-from ragirl_ray.store.output import RunRecord, check_output, claim, file_digest
+from ragirl_ray.report import write_report
+from ragirl_ray.store.output import check_output, claim
+from ragirl_ray.store.record import RunRecord, file_digest
 from ragirl_ray.store.results import write_results
 
 __all__ = ["analyse", "infer"]
@@ -66,22 +68,12 @@ def analyse(
     supplied = None if dynamics is None else read_dynamics(dynamics, names)
     results = _each_group(log, Question(problem, chosen, family, supplied))
     if out is not None:
-        settings = {k: v for k, v in asdict(parts).items() if v} | {
-            "risk": [measure.label for measure in chosen],
-            "gamma": gamma,
-            "policy": policy,
-            "fix": problem.fixed,
-            "dynamics": "a FiniteMDP"
-            if isinstance(dynamics, FiniteMDP)
-            else dynamics and str(dynamics),
-        }
-        title = Path(episodes).name if isinstance(episodes, str | Path) else "log"
-        inputs = {title: log.sha256}
-        if isinstance(supplied, Finite) and isinstance(dynamics, str | Path):
-            inputs[Path(dynamics).name] = file_digest(dynamics)
-        _save(
-            out, results, RunRecord(command="infer", title=title, settings=settings, inputs=inputs)
-        )
+        settings = {k: v for k, v in asdict(parts).items() if v}
+        settings |= {"risk": [measure.label for measure in chosen], "gamma": gamma}
+        settings |= {"policy": policy, "fix": problem.fixed}
+        with claim(out, record := _record(episodes, log, dynamics, settings)) as folder:
+            write_results(folder, results)
+            write_report(folder, results, record)
     return results
 
 
@@ -111,9 +103,13 @@ def _unfitted(name: str, episodes: Episodes, question: Question, reason: str) ->
     return Result(expert=name, fits=fits, policy="none", episodes=len(episodes), error=reason)
 
 
-def _save(out: str | Path, results: list[Result], record: RunRecord) -> None:
-    from ragirl_ray.report import render
-
-    with claim(out, record) as folder:
-        write_results(folder, results)
-        folder.write_all(render(results, record.title, record.settings))
+def _record(
+    source: Any, log: Log, dynamics: FiniteMDP | str | Path | None, settings: dict[str, Any]
+) -> RunRecord:
+    title = Path(source).name if isinstance(source, str | Path) else "log"
+    inputs = {title: log.sha256}
+    if isinstance(dynamics, str | Path) and Path(dynamics).is_file():
+        inputs[Path(dynamics).name] = file_digest(dynamics)
+    named = "a FiniteMDP" if isinstance(dynamics, FiniteMDP) else dynamics and str(dynamics)
+    settings = settings | {"dynamics": named}
+    return RunRecord(command="infer", title=title, settings=settings, inputs=inputs)

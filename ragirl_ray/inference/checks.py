@@ -7,7 +7,7 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference.design import Design
-from ragirl_ray.inverse.verdicts import rejected
+from ragirl_ray.inverse.verdicts import MOST_UNEXPLAINED, rejected
 from ragirl_ray.policies import Policy
 
 MOST_ACTIONS = 100
@@ -66,6 +66,11 @@ def gaussian_doubts(policy: Policy, design: Design, sample: Episodes) -> list[st
 
 def misfit_doubts(fit: Fit) -> list[str]:
     """A trained expert's small error is noise. In a log it may be a hidden cause, which biases."""
-    if not rejected(fit.criterion, fit.freedom, 1e-4) or fit.criterion < 3 * fit.freedom:  # type: ignore[operator]
+    statistic, freedom = fit.criterion or 0, fit.freedom or 0
+    if any(row.verdict == "misfit" for row in fit.estimates):
         return []
-    return ["The data clearly reject the model, if only narrowly. Something may be unobserved."]
+    if rejected(statistic, freedom, 1e-4) and statistic >= 3 * freedom:
+        return ["The data clearly reject the model, if only narrowly. Something may be unobserved."]
+    if rejected(statistic, freedom, 0.05) and (fit.unexplained or 0) > MOST_UNEXPLAINED:
+        return ["Much of the behaviour seems unexplained. More episodes may show a misfit."]
+    return []

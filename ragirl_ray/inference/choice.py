@@ -17,6 +17,7 @@ MOST_PARAMETERS = 1_500
 TIE = 2.0  # standard errors of the difference in held-out likelihood
 SMALL_TABLE = 30  # states, up to which a network can add nothing to a table
 ROWS_PER_PARAMETER = 10  # with fewer, a policy learns its own decisions by heart
+ROWS_PER_STATE = 5
 FEWEST_FOR_MLP = 2_000  # rows
 
 
@@ -114,11 +115,13 @@ def choose(
 def _families(design: Design, rows: int, wanted: Family | None) -> list[Family]:
     """Simplest first. A family that would only repeat the table is left out unless wanted."""
     states = np.inf if design.states is None else len(design.states)
+    one_category = design.observed == len(design.levels) == 1
+    linear = design.states is None or (states > 2 and not one_category)
+    # Where states hardly recur, a table is slow to fit and has nothing to predict from.
+    recurring = rows >= ROWS_PER_STATE * states or not linear or wanted == "table"
     sensible: dict[Family, bool] = {
-        "linear": states > 2
-        and (design.observed, len(design.levels)) != (1, 1)
-        or design.states is None,
-        "table": design.states is not None,
+        "linear": linear,
+        "table": design.states is not None and recurring,
         "mlp": states > SMALL_TABLE and rows >= FEWEST_FOR_MLP and not wanted,
     }
     return [f for f, worth in sensible.items() if worth or (f == wanted and f != "table")]

@@ -61,10 +61,8 @@ class Finite:
         for name, logged, own in zip(
             episodes.feature_names, episodes.features.T, expected, strict=True
         ):
-            seen, own = (
-                (np.bincount(pairs, logged) / np.maximum(counts, 1))[pairs],
-                own.ravel()[pairs],
-            )
+            seen = (np.bincount(pairs, logged) / np.maximum(counts, 1))[pairs]
+            own = own.ravel()[pairs]
             noise = 3 * (logged - seen).std() * np.sqrt((counts > 0).sum())
             size = max(np.linalg.norm(seen), np.linalg.norm(own))
             if logged.any() and np.linalg.norm(seen - own) > size / 2 + noise:

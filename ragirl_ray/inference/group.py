@@ -105,9 +105,9 @@ class _Group:
         if self.simulation or not self.choices:
             return None
         found = states.counted_states(self.episodes, self.choices)
+        if found and self.finished and (found.slow or not found.markov):
+            return None  # sampled gradients will do
         if found and not found.markov:
-            if self.finished:
-                return None
             self.doubts.append(NOT_MARKOV)
         return found
 
@@ -165,5 +165,7 @@ class _Group:
         pilot = seen(spaced(self.history, PILOT_ROWS))
         arguments = policy, pilot, shards(), self.clusters, measures, self.problem.gamma
         if self.simulation:
-            return inverse.simulated(self.simulation.run(design, policy), *arguments)
+            fresh, doubts = self.simulation.run(design, policy)
+            self.doubts += [doubt for doubt in doubts if doubt not in self.doubts]
+            return inverse.simulated(fresh, *arguments)
         return inverse.sampled(*arguments, fitted=True)

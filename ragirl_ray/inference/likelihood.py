@@ -1,7 +1,7 @@
 """Fits a policy to logged decisions by maximum likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -82,8 +82,8 @@ def _terms(policy: Policy, decisions: Decisions) -> tuple[float, np.ndarray, np.
     head = policy.head.ravel()
     value, gradient, fisher = -RIDGE * head @ head / 2, -RIDGE * head, RIDGE * np.eye(len(head))
     for inputs, actions, counts in decisions.batches():
-        basis = policy.basis(inputs)
-        log_probs, slopes = policy.score(policy.head @ basis, actions)
+        basis, outputs = policy.forward(inputs)
+        log_probs, slopes = policy.score(outputs, actions)
         value += log_probs @ counts
         gradient += ((slopes * counts) @ basis.T).ravel()
         fisher += policy.fisher(basis, counts)
@@ -99,18 +99,17 @@ def _trained(policy: Policy, decisions: Decisions) -> Policy:
 
     rng, total = np.random.default_rng(0), int(decisions.counts.sum())
     updates = max(min(MOST_UPDATES, MOST_EPOCHS * total // MINIBATCH), 100)
-    policy = replace(policy, head=policy.head.copy())
+    policy = policy.astype(np.float32)
     layers = [torch.from_numpy(layer) for layer in (policy.head, *policy.hidden[::-1])]
-    optimiser = torch.optim.AdamW(layers, 0.01, weight_decay=0.01)
+    optimiser = torch.optim.AdamW(layers, 0.01, weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
     drawn = rng.choice(len(decisions.rows), (updates, MINIBATCH), p=decisions.counts / total)
     for rows in drawn:
-        inputs = decisions.design(decisions.rows[rows])
-        _, slopes = policy.score(policy.outputs(inputs), decisions.actions[rows])
-        gradients = [(above @ below.T) for below, above in policy.layers(inputs, slopes)]
+        inputs, actions = decisions.design(decisions.rows[rows]), decisions.actions[rows]
+        gradients = [(above @ below.T) for below, above in policy.layers(inputs, actions)]
         gradients[0] = _within(policy, gradients[0].ravel()).reshape(policy.head.shape)
         for layer, gradient in zip(layers, gradients, strict=True):
-            layer.grad = torch.from_numpy(gradient / -MINIBATCH)
+            layer.grad = torch.from_numpy(gradient / -MINIBATCH).float()
         optimiser.step()
         schedule.step()
-    return policy
+    return policy.astype(float)

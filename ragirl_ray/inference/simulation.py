@@ -18,6 +18,8 @@ from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 
 COPIES, STEPS = 400, 600_000
+MOST_SHIFT = 1.0  # of an observed column's mean from the log's, in deviations
+MOST_STRETCH = 3.0  # of its deviation
 
 
 class Simulation:
@@ -40,12 +42,14 @@ class Simulation:
         if observed != log.observations.shape[1] and log.observations.shape[1] or log.categories:
             raise InputError(f"--dynamics {name} shows {observed} number(s); observe just those.")
 
-    def run(self, design: Design, policy: Policy) -> list[Episodes]:
-        """Episodes whose observations are the policy's inputs, as the inverse takes them."""
+    def run(self, design: Design, policy: Policy) -> tuple[list[Episodes], list[str]]:
+        """Episodes whose observations are the policy's inputs, and any doubt that they fit."""
         batches: list[Episodes] = []
+        doubts: list[str] = []
         while sum(len(batch.actions) for batch in batches) < STEPS / 2 * min(self.env.horizon, 2):
-            actor: Any = _Actor(self, design, policy)
-            batch = rollout(self.env, actor, len(batches))
+            batch = rollout(self.env, _Actor(self, design, policy), len(batches))
+            if not batches:
+                doubts = self._unlike(self._as_logged(batch.observations))
             actions = batch.actions if self.choices else (batch.actions - self.centre) / self.spread
             batches.append(
                 replace(
@@ -58,13 +62,26 @@ class Simulation:
                     markov=False,
                 )
             )
-        return batches
+        return batches, doubts
 
     def inputs(self, design: Design, observations: np.ndarray, steps: Any) -> np.ndarray:
         rows = np.tile(design.centre, (len(observations), 1))
         rows[:, : design.observed] = self._as_logged(observations)[:, : design.observed]
         rows[:, design.observed] = np.minimum(steps, design.steps - 1)
         return design(rows)
+
+    def _unlike(self, simulated: np.ndarray) -> list[str]:
+        """Columns that differ grossly from the log's are in another order, or another unit."""
+        names = self.log.observation_names or range(1, len(simulated.T) + 1)
+        for name, logged, own in zip(names, self.log.observations.T, simulated.T, strict=False):
+            least, most = sorted((logged.std(), own.std()))
+            shifted = abs(logged.mean() - own.mean()) > MOST_SHIFT * most + 1e-5 * abs(own.mean())
+            if shifted or most > MOST_STRETCH * least + 1e-5 * abs(own.mean()):
+                return [
+                    f"The observation {name!r} is far from what --dynamics shows in its place. "
+                    "Check the order and the units of --observe."
+                ]
+        return []
 
     def _as_logged(self, observations: np.ndarray) -> np.ndarray:
         """Undoes what a sweep adds: the time left, and one-hot coding."""

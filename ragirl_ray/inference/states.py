@@ -14,6 +14,7 @@ from ragirl_ray.inverse.counts import Counts, Model, distinct
 
 MOST_MOVES = 4_000
 MOST_WORK = 300_000  # steps times moves, in one exact gradient
+MOST_SEARCH = 1_500_000  # that work times the unknowns squared: past it, a fit takes minutes
 ROWS_PER_PAIR = 5  # of a state and an action, on average
 
 
@@ -23,6 +24,13 @@ class States:
     counts: Counts
     grid: np.ndarray  # [step * state, observed + 1]: the observations, then the step
     markov: bool = True
+
+    @property
+    def slow(self) -> bool:
+        """Each unknown's interval needs the slopes of the noise in all of the others."""
+        mdp = self.model.mdp
+        unknowns = len(mdp.feature_names) + 1
+        return (mdp.horizon or 1) * mdp.successors.size * unknowns**2 > MOST_SEARCH
 
 
 def horizon_of(episodes: Episodes) -> int | None:
@@ -51,12 +59,8 @@ def counted_states(episodes: Episodes, choices: int) -> States | None:
         model = counts.estimate(tally, episodes.feature_names, horizon, seen[first][:, ~dropped])
         grid = _grid(seen[first], horizon)
         grid[:, :-1][:, dropped] = by_step[grid[:, -1].astype(int)][:, dropped]
-        found = States(
-            model,
-            tally,
-            grid,
-            _markov(episodes, numbers * choices + episodes.actions, moves, horizon),
-        )
+        markov = _markov(episodes, numbers * choices + episodes.actions, moves, horizon)
+        found = States(model, tally, grid, markov)
         if found.markov:
             break
     return found

@@ -36,8 +36,8 @@ class Counted(Moments):
         self.clusters, self.fitted = len(counts.of_starts), fitted
         steps, states, actions = counts.shape
         policy, visits = policy.astype(float), counts.decisions.sum(2)
-        basis = policy.basis(grid)
-        outputs = (policy.head @ basis).reshape(actions - 1, steps, states, 1)
+        basis, outputs = policy.forward(grid)
+        outputs = outputs.reshape(actions - 1, steps, states, 1)
         expected = visits[..., None] * policy.probabilities(grid).reshape(counts.shape)
         most = most_directions(self.clusters, MOST_DIRECTIONS[fitted])
         self.directions, self.visits = _directions(policy, basis, expected, most), visits
@@ -109,9 +109,8 @@ class Counted(Moments):
         first = np.einsum(
             "sab,sakb,sak->sb", self.policies[0], exact.outcomes[0], self.task.probabilities
         )
-        starts = (
-            self._slope(first) / np.where(self.task.start > 0, self.task.start, np.inf)[:, None]
-        )
+        chances = np.where(self.task.start > 0, self.task.start, np.inf)
+        starts = self._slope(first) / chances[:, None]
         parts = [hessian.T, starts * bool(self.task.horizon)]
         if (tries := self.model.tries) is None:
             return np.vstack(parts), np.empty((0, size))

@@ -42,8 +42,11 @@ def _anywhere(moments: Moments, held: np.ndarray) -> list[np.ndarray]:
         slope = neutral - averse
         return [np.where(free, neutral @ slope / (slope @ slope or np.inf), held)]
     space, rough = Space(moments, held), Space(moments.rough(), held)
-    found = [weighted(rough, start, lengths) for start in rough.starts()]
-    best = min(found, key=lambda x: np.linalg.norm(lengths * rough.gradient(x)))
+    settled = [weighted(rough, x, lengths, rough.besides_aversion) for x in rough.starts()]
+    found = [weighted(rough, x, lengths) for x in settled]
+    best = min(
+        found, key=lambda x: (not rough.sane(x), np.linalg.norm(lengths * rough.gradient(x)))
+    )
     return [space.theta(weighted(space, best, lengths))]
 
 

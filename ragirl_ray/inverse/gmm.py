@@ -111,13 +111,21 @@ class Criterion:
         """Less the part that is the gradient's own noise; the criterion's slope is then exact."""
         residual = self.residual(x)
         loadings = self.noise @ (self.whiten.T @ residual)
-        slopes = self.space.jacobian(x, moving)
+        slopes, loaded = self.space.jacobian(x, moving), self._loaded(loadings)
+        here = loadings @ self.noise
         for column, unknown in enumerate(moving):
             moved = x.copy()
             moved[unknown] += (step := DIFFERENCE * max(abs(x[unknown]), 0.1))
-            change = self.slack.widen(self.space.noise(moved)) - self.noise
-            slopes[:, column] -= loadings @ change / step
+            slopes[:, column] -= (loaded(moved) - here) / step
         return self.whiten @ slopes
+
+    def _loaded(self, loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """`loadings` times the widened noise, at any x. Only a ridge needs the whole noise."""
+        space = self.space
+        if self.slack.ridge:
+            return lambda x: loadings @ self.slack.widen(space.noise(x))
+        loaded = space.moments.loaded(np.sqrt(self.slack.scale) * loadings[: -len(self.whiten)])
+        return lambda x: loaded(space.theta(x)) * space.gain(space.theta(x))
 
     def minimise(self, x: np.ndarray, holding: int | None = None, ftol: float = 1e-4) -> np.ndarray:
         moving = np.flatnonzero(np.arange(len(x)) != holding)
@@ -146,10 +154,11 @@ def judge(space: Space, x: np.ndarray) -> Solution:
         return deflate * float(np.sum((whitener(slack.covariance(noise)) @ gradient) ** 2))
 
     raw, slack = statistic(none), none
-    if freedom and raw > freedom:
-        if space.moments.source == "sampled":  # training's error is shaped like sampling's
-            slack = Slack(none.fixed + (raw / freedom - 1) * none.covariance(noise))
-        elif chi2.sf(raw, freedom) > 0.01:
+    if space.moments.source == "sampled":  # training's error is shaped like sampling's
+        excess = max(raw / freedom - 1 if freedom else 0, space.moments.own_error)
+        slack = Slack(none.fixed + excess * none.covariance(noise))
+    elif freedom and raw > freedom:
+        if chi2.sf(raw, freedom) > 0.01:
             slack = replace(none, scale=raw / freedom)
         else:  # exact gradients have almost no noise in some directions, but the expert errs in all
             slack = _ridge(none, lambda slack: statistic(slack) - freedom, raw / freedom)

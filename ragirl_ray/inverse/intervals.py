@@ -1,6 +1,7 @@
 """Intervals from the profiled criterion, which stay honest under weak identification."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
@@ -21,29 +22,41 @@ class Profile:
     curve: list[tuple[float, float]]
 
 
-def profile(
-    criterion: Criterion,
-    x: np.ndarray,
-    best: Solution,
-    unknown: int,
-    floor: float,
-    drawn: bool = False,
-) -> Profile:
-    """The values of one unknown, around `x`, that keep the criterion within a cutoff of `floor`."""
-    slopes = criterion.jacobian(x, np.arange(len(x)))
-    sizes = np.linalg.norm(slopes, axis=0) + 1e-30
-    covariance = np.linalg.inv((slopes / sizes).T @ (slopes / sizes) + 1e-12 * np.eye(len(x)))
-    covariance /= np.outer(sizes, sizes)
-    influence = criterion.whiten.T @ slopes @ covariance[unknown]
-    cutoff = _cutoff(
-        best, criterion.space.moments.block_errors(criterion.space.theta(x)) @ influence
-    )
-    walk = _Walk(criterion, x, unknown, floor, cutoff, covariance[unknown])
-    low, high = walk.edge(-1), walk.edge(1)
-    if drawn:
-        walk.trace(low)
-        walk.trace(high)
-    return Profile(low, high, cutoff, sorted(walk.heights.items()))
+class Basin:
+    """The criterion around one of its minima."""
+
+    def __init__(self, criterion: Criterion, x: np.ndarray) -> None:
+        self.criterion, self.x, self.depth = criterion, x, criterion(x)
+
+    def profile(self, unknown: int, best: Solution, floor: float, drawn: bool = False) -> Profile:
+        """The values of one unknown that keep the criterion within a cutoff of `floor`."""
+        covariance, errors = self._linear
+        cutoff = _cutoff(best, errors[:, unknown])
+        walk = _Walk(self.criterion, self.x, unknown, floor, cutoff, covariance[unknown])
+        low, high = walk.edge(-1), walk.edge(1)
+        if drawn:
+            walk.trace(low)
+            walk.trace(high)
+        return Profile(low, high, cutoff, sorted(walk.heights.items()))
+
+    @cached_property
+    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
+        """The unknowns' covariance, and each block's pull on them [block, unknown]."""
+        criterion, x, space = self.criterion, self.x, self.criterion.space
+        slopes = criterion.jacobian(x, np.arange(len(x)))
+        sizes = np.linalg.norm(slopes, axis=0) + 1e-30
+        covariance = np.linalg.inv((slopes / sizes).T @ (slopes / sizes) + 1e-12 * np.eye(len(x)))
+        covariance /= np.outer(sizes, sizes)
+        influence = criterion.whiten.T @ slopes @ covariance.T
+        return covariance, space.moments.block_errors(space.theta(x)) @ influence
+
+
+def profiles(basins: list[Basin], unknown: int, best: Solution, drawn: bool) -> list[Profile]:
+    """Around the best minimum, which comes first, and around each other within its cutoff."""
+    main, *rivals = basins
+    own = main.profile(unknown, best, main.depth, drawn)
+    near = [rival for rival in rivals if rival.depth <= main.depth + own.cutoff]
+    return [own, *(rival.profile(unknown, best, main.depth) for rival in near)]
 
 
 def _cutoff(best: Solution, errors: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """What the solvers need from the data: the expert's gradient at any parameters, and its noise."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -66,6 +67,7 @@ class Moments(ABC):
     clusters: int
     feature_units: np.ndarray  # [feature]: the typical size of each in one step
     doubts: tuple[str, ...] = ()  # reasons to withhold `ok`
+    own_error: float = 0.0  # the variance that training left in the gradient, over the noise's
 
     @abstractmethod
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
@@ -82,6 +84,10 @@ class Moments(ABC):
     @abstractmethod
     def worth(self, theta: np.ndarray) -> tuple[float, float]:
         """The mean return, and its certainty equivalent."""
+
+    def loaded(self, loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """`loadings @ noise(theta)` as a function of theta, for where that is cheaper."""
+        return lambda theta: loadings @ self.noise(theta)
 
     def carriers(self, theta: np.ndarray) -> float:
         """How many episodes carry the utility's variance, where its tail may be unbounded."""

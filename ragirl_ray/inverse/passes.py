@@ -87,9 +87,9 @@ def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, clusters: int) -> li
 
 
 def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:
-    basis = policy.basis(pilot.observations)
+    basis, outputs = policy.forward(pilot.observations)
     # Sampled gradients have heavy tails, so their covariance is learnt slowly.
     limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
     found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, limit))
-    scores = found.scores(basis, policy.score(policy.head @ basis, pilot.actions)[1])
+    scores = found.scores(basis, policy.score(outputs, pilot.actions)[1])
     return found.informed(scores, np.ones(len(scores)))

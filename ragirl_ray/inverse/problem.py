@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ragirl_ray.episodes import MOST_FEATURES
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.risk import Measure
 
 AVERSION, TEMPERATURE, OFFSET = -3, -2, -1
-MOST_FEATURES = 24
 
 
 @dataclass(frozen=True)

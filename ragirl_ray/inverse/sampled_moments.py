@@ -1,5 +1,7 @@
 """Moments from sampled gradients, for any environment. docs/maths.md derives them."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,7 @@ from scipy import sparse
 
 from ragirl_ray.inverse.moments import Directions, Moments
 from ragirl_ray.inverse.problem import AVERSION, OFFSET, TEMPERATURE
-from ragirl_ray.inverse.sums import Sums, products
+from ragirl_ray.inverse.sums import Sums
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Number, Quadratic
 
@@ -25,23 +27,18 @@ class _Sampled(Moments):
     source = "sampled"
 
     def __init__(self, sums: Sums, measure: Measure, directions: Directions, features: int) -> None:
-        self.sums, self.measure, self.directions, self.features = (
-            sums,
-            measure,
-            directions,
-            features,
-        )
+        self.sums, self.measure = sums, measure
+        self.directions, self.features = directions, features
         self.clusters, self.count = len(sums.episodes), sums.episodes.sum()
         pairs = features * (features + 1) // 2
         first = features + 2 + pairs * sums.kinds.index(measure.per_step)
         own = np.r_[: features + 2, first : first + pairs]
         columns, self.totals = sums.columns[..., own], sums.totals[:, own]
         self.mean = columns.sum(0) / self.count
-        self.errors = sums.centred(columns) / self.count
-        self.errors = np.ascontiguousarray(self.errors).reshape(-1, len(own))
+        self.errors = np.ascontiguousarray(sums.centred(columns) / self.count)
         self.mass = self.totals[:, features + 1] if measure.per_step else sums.episodes
         self.powers = self.totals.sum(0) / self.mass.sum()  # the mean of each column's quantity
-        i, j = np.triu_indices(features)
+        i, j = self.pairs = np.triu_indices(features)
         self.twice = np.where(i == j, 1, 2)
         squares = self.powers[features + 2 :][i == j]
         steps = 1 if measure.per_step else sums.decisions / self.count
@@ -49,19 +46,37 @@ class _Sampled(Moments):
         sizes = np.maximum(squares - self.powers[:features] ** 2, 1e-4 * squares) / steps
         self.feature_units = np.sqrt(np.where(sizes > 0, sizes, 1))
 
+    def noise(self, theta: np.ndarray) -> np.ndarray:
+        combination, rest = self._noise_parts(theta)
+        return np.tensordot(self.errors, combination, 1) + rest
+
+    def loaded(self, loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        summed = np.tensordot(loadings, self.errors, 1)
+
+        def noise(theta: np.ndarray) -> np.ndarray:
+            combination, rest = self._noise_parts(theta)
+            return summed @ combination + loadings @ rest
+
+        return noise
+
+    @abstractmethod
+    def _noise_parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of each column's errors, and the rest of the noise [block, direction]."""
+
     def spread(self, weights: np.ndarray) -> float:
-        square = self.powers[self.features + 2 :] @ (self.twice * products(weights[:, None])[:, 0])
+        square = self.powers[self.features + 2 :] @ self._squares(weights)
         return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
 
     def _combination(self, theta: np.ndarray, polynomial: tuple[Number, ...]) -> np.ndarray:
         """The weight of each column, for a utility with these coefficients."""
         weights, (constant, linear, square) = theta[: self.features], polynomial
         duration = theta[OFFSET] + constant * self.measure.per_step
-        squares = square * self.twice * products(weights[:, None])[:, 0]
+        squares = square * self._squares(weights)
         return np.concatenate([linear * weights, [theta[TEMPERATURE], duration], squares])
 
-    def _errors(self, combination: np.ndarray) -> np.ndarray:
-        return (self.errors @ combination).reshape(len(self.sums.episodes), -1)
+    def _squares(self, weights: np.ndarray) -> np.ndarray:
+        """[pair]: the weight of each product of features in the squared reward."""
+        return self.twice * np.outer(weights, weights)[self.pairs]
 
     def _mean_return(self, theta: np.ndarray) -> float:
         return float(self.totals[:, : self.features].sum(0) @ theta[: self.features] / self.count)
@@ -75,12 +90,12 @@ class _Quadratic(_Sampled):
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
         return self.mean @ np.stack([self._at(theta, self._anchor(theta)) for theta in thetas.T], 1)
 
-    def noise(self, theta: np.ndarray) -> np.ndarray:
+    def _noise_parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         anchor = self._anchor(theta)
         outcomes = self.totals[:, : self.features] @ theta[: self.features]
         anchor_errors = (outcomes - anchor * self.mass) / self.mass.sum()
         slope = self.mean @ self._at(theta, anchor + 1e-30j).imag / 1e-30
-        return self._errors(self._at(theta, anchor)) + np.outer(anchor_errors, slope)
+        return self._at(theta, anchor), np.outer(anchor_errors, slope)
 
     def worth(self, theta: np.ndarray) -> tuple[float, float]:
         mean = self._mean_return(theta)
@@ -101,25 +116,22 @@ class _General(_Sampled):
     def __init__(self, sums: Sums, measure: Measure, directions: Directions, features: int) -> None:
         super().__init__(sums, measure, directions, features)
         self.ones = np.ones(len(sums.blocks))
-        index, shape = (
-            (sums.blocks, np.arange(len(self.ones))),
-            (len(sums.episodes), len(self.ones)),
-        )
-        self.adding = sparse.csr_array((self.ones, index), shape)
+        entries = self.ones, (sums.blocks, np.arange(len(self.ones)))
+        self.adding = sparse.csr_array(entries, (len(sums.episodes), len(self.ones)))
 
     def gradients(self, thetas: np.ndarray) -> np.ndarray:
         parts = [self._split(theta, *self._utilities(theta)) for theta in thetas.T]
-        combinations, remainders = (np.stack(part, 1) for part in zip(*parts, strict=True))
-        return self.mean @ combinations + self._scored(remainders)
+        combinations, remainders = map(np.array, zip(*parts, strict=True))
+        return self.mean @ combinations.T + self._scored(remainders).T
 
-    def noise(self, theta: np.ndarray) -> np.ndarray:
+    def _noise_parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         returns, utilities = self._utilities(theta)
         combination, remainder = self._split(theta, returns, utilities)
         weighted = self.adding.astype(self.sums.contrasts.dtype)
         weighted.data *= remainder[weighted.indices]
         blocks = weighted @ self.sums.contrasts / len(returns)
         blocks -= np.outer(self.adding @ self.ones / len(returns), blocks.sum(0))
-        return self._errors(combination) + blocks + self._anchor_errors(theta, returns, utilities)
+        return combination, blocks + self._anchor_errors(theta, returns, utilities)
 
     def worth(self, theta: np.ndarray) -> tuple[float, float]:
         return self._mean_return(theta), float(self._utilities(theta)[1].mean())
@@ -151,23 +163,25 @@ class _General(_Sampled):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The columns' weights for the parabola, and what it leaves of each utility."""
         mean = returns.mean()
-        x = returns - mean
+        x, utilities = returns - mean, utilities - utilities.mean()
         square = x * x
-        variance = square.mean() + 1e-100
+        variance = square.mean() + 1e-10 * mean**2 + 1e-100  # rounding is no spread
         skew = square @ x / len(x) / variance
         curve = square - variance - skew * x
         linear = utilities @ x / len(x) / variance
         bend = (utilities @ curve) / (curve @ curve + 1e-12 * len(x) * variance**2)
-        remainder = utilities - utilities.mean() - linear * x - bend * curve
+        remainder = utilities - linear * x - bend * curve
         return self._combination(theta, (0, linear - bend * (skew + 2 * mean), bend)), remainder
 
     def _scored(self, remainders: np.ndarray) -> np.ndarray:
-        """[episode, batch] to their mean product with the scores, without copying the scores."""
+        """[batch, episode] to their mean product with the scores, without copying the scores."""
         scores = self.sums.contrasts
         if np.iscomplexobj(remainders):
-            return self._scored(remainders.real) + 1j * self._scored(remainders.imag)
-        size = np.abs(remainders).max(0) + 1e-300  # complex steps would vanish in single floats
-        return scores.T @ (remainders / size).astype(scores.dtype) * (size / len(scores))
+            real, imaginary = np.split(self._scored(np.r_[remainders.real, remainders.imag]), 2)
+            return real + 1j * imaginary
+        # Scaled, since complex steps would vanish in single floats.
+        size = np.abs(remainders).max(1, keepdims=True) + 1e-300
+        return (remainders / size).astype(scores.dtype, copy=False) @ scores * (size / len(scores))
 
     def _anchor_errors(
         self, theta: np.ndarray, returns: np.ndarray, utilities: np.ndarray
@@ -184,5 +198,5 @@ class _General(_Sampled):
         zero = np.zeros_like(theta)
         zero[: self.features] = theta[: self.features]
         combination, remainder = self._split(zero, returns, change)
-        slope = self.mean @ combination + self._scored(remainder[:, None])[:, 0]
+        slope = self.mean @ combination + self._scored(remainder[None])[0]
         return np.outer(self.adding @ (change - change.mean()) / -bend, slope)

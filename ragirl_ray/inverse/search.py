@@ -6,9 +6,7 @@ from ragirl_ray.inverse.gmm import Criterion, Slack, Solution, floor, judge, wei
 from ragirl_ray.inverse.moments import Moments
 from ragirl_ray.inverse.problem import AVERSION, rescaled
 from ragirl_ray.inverse.space import Space
-from ragirl_ray.risk.base import Quadratic
 
-MOST_TILT = 10  # aversion times the return's spread
 Minimum = tuple[Criterion, np.ndarray]
 
 
@@ -59,15 +57,12 @@ def _exact_solutions(held: list[Solution]) -> list[Solution]:
 
 
 def _sane(solution: Solution) -> bool:
-    """Far out, an exponential utility sees one path only, and its gradient vanishes."""
-    moments, theta = solution.space.moments, solution.space.theta(solution.x)
-    tilt = abs(theta[AVERSION]) * moments.spread(theta[:AVERSION]) ** moments.measure.unit_power
-    return isinstance(moments.measure, Quadratic) or tilt < MOST_TILT
+    return solution.space.sane(solution.x)
 
 
 def _plain(space: Space, x: np.ndarray, hold: bool) -> np.ndarray:
     """Least squares on the gradient as it is; with `hold`, at the start's aversion."""
-    moving = np.flatnonzero((space.free != len(space.held) + AVERSION) | (not hold))
+    moving = space.besides_aversion if hold else None
     return weighted(space, x, np.eye(len(space.moments.directions.lengths)), moving)
 
 

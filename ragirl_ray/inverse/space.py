@@ -4,9 +4,11 @@ import numpy as np
 
 from ragirl_ray.inverse.moments import Moments
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE
+from ragirl_ray.risk.base import Quadratic
 
 FAR = 1e4  # natural units; a parameter that can go this far is unbounded
 FAR_AVERSION = 50  # times 1 / the outcome's spread
+MOST_TILT = 10  # likewise, for a minimum to be believed
 TINY = 1e-30  # the complex step
 
 
@@ -45,6 +47,11 @@ class Space:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.x(self.low), self.x(self.high)
 
+    @property
+    def besides_aversion(self) -> np.ndarray:
+        """The places of the other unknowns."""
+        return np.flatnonzero(self.free != len(self.held) + AVERSION)
+
     def x(self, theta: np.ndarray) -> np.ndarray:
         return (theta / self.units)[self.free]
 
@@ -81,6 +88,12 @@ class Space:
         theta = self.theta(x)
         thetas = theta[:, None] + TINY * 1j * np.diag(theta)
         return self.moments.gradients(thetas).imag / TINY * self.gain(theta)
+
+    def sane(self, x: np.ndarray) -> bool:
+        """Far out, an exponential utility sees one path only, and its gradient vanishes."""
+        theta, measure = self.theta(x), self.moments.measure
+        tilt = abs(theta[AVERSION]) * self.moments.spread(theta[:AVERSION]) ** measure.unit_power
+        return isinstance(measure, Quadratic) or tilt < MOST_TILT
 
     def starts(self) -> list[np.ndarray]:
         """Neutral, averse and seeking; and each way up, where no weight is held."""

@@ -13,7 +13,9 @@ from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.risk.multipliers import Credit, Estimator
 
-BATCH_ROWS = 25_000  # enough to spread NumPy's overhead, and few enough to stay in cache
+BATCH_ROWS = 50_000  # enough to spread NumPy's overhead, and few enough to stay in cache
+BATCH_MULTIPLIERS = 1_000_000  # likewise, where many features make many columns
+FEW_FEATURES = 8
 
 
 def products(values: np.ndarray) -> np.ndarray:
@@ -64,12 +66,12 @@ class Reducer:
 
     def __call__(self, shards: Iterable[Episodes]) -> Sums:
         keep = not all(isinstance(measure, Quadratic) for measure in self.measures)
-        size = 1 if self.directions is None else BLOCKS
         sums: list[np.ndarray] = []
         kept, decisions = [], 0
         for batch in _batches(shards):
             log_probs, weigh = self._scores(batch)
             multipliers, totals = self._multipliers(batch, log_probs)
+            size = self._blocks(len(batch.feature_names))
             blocks, group = batch.clusters % size, batch.siblings
             by_group = totals.reshape(-1, group, totals.shape[1]).sum(1, float)
             parts = weigh(multipliers, group), by_group, np.full(len(by_group), group)
@@ -117,14 +119,21 @@ class Reducer:
         moved = [mean(self.policy.moved(step * v)) for v in self.directions.vectors.T]
         return (np.array(moved).reshape(len(moved), *base.shape) - base) / step
 
+    def _blocks(self, features: int) -> int:
+        """A solver reads every block's columns at each of its steps."""
+        if self.directions is None:
+            return 1
+        return BLOCKS if features <= FEW_FEATURES else BLOCKS // 4
+
     def _scores(
         self, batch: Episodes
     ) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
         """The log-probabilities, and a function that sums scores times multipliers over groups."""
-        basis = self.policy.basis(batch.observations)
-        log_probs, slopes = self.policy.score(self.policy.head @ basis, batch.actions)
-        every = self.directions is None
-        layers = self.policy.layers(batch.observations, slopes) if every else [(basis, slopes)]
+        basis, outputs = self.policy.forward(batch.observations)
+        log_probs, slopes = self.policy.score(outputs, batch.actions)
+        layers = [(basis, slopes)]
+        if self.directions is None:
+            layers = self.policy.layers(batch.observations, batch.actions)
         layers = [(batch.padded(inputs), batch.padded(slopes)) for inputs, slopes in layers]
 
         def weigh(multipliers: np.ndarray, group: int) -> np.ndarray:
@@ -149,9 +158,8 @@ class Reducer:
         features, surprise = batch.by_step(batch.features.T), batch.by_step(-log_probs[None])
         linear, *squares = credit.of_return(features, products if False in self.kinds else None)
         # Episodes of one length have the same duration, whatever is done in them.
-        duration = (
-            0 * live if batch.live.all() and self.estimator == "paired" else credit.of_sum(live)
-        )
+        even = batch.live.all() and self.estimator == "paired"
+        duration = 0 * live if even else credit.of_sum(live)
         totals = [(x * credit.discounts).sum(1) for x in (features, surprise, live)]
         if False in self.kinds:
             totals.append(products(totals[0].astype(float)))
@@ -172,4 +180,5 @@ class Reducer:
 
 def _batches(shards: Iterable[Episodes]) -> Iterator[Episodes]:
     for shard in shards:
-        yield from shard.batches(BATCH_ROWS)
+        columns = (len(shard.feature_names) + 2) ** 2 // 2
+        yield from shard.batches(min(BATCH_ROWS, BATCH_MULTIPLIERS // columns))

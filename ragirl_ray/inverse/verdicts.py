@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from ragirl_ray.estimates import Estimate, Fit, Verdict
-from ragirl_ray.inverse.intervals import Profile, profile
+from ragirl_ray.inverse.intervals import Basin, Profile, profiles
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION, Moments
 from ragirl_ray.inverse.problem import AVERSION, Problem
 from ragirl_ray.inverse.search import minima
@@ -35,7 +35,7 @@ def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None =
     space, theta = best.space, best.space.theta(best.x)
     if moments.vacuous(theta):
         return unidentified(moments.measure, problem, VACUOUS)
-    lowest = near[0][0](best.x)
+    basins = [Basin(*minimum) for minimum in near]
     rows = dict(zip(problem.names, map(held_at, problem.names, theta), strict=True))
     curve, cutoff = [], None
     for unknown, index in enumerate(space.free[space.free < len(problem.names)]):
@@ -43,19 +43,16 @@ def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None =
         if wanted and name not in wanted:
             rows[name] = Estimate(parameter=name, estimate=theta[index])
             continue
-        drawn = name == "aversion" and not wanted
-        own = profile(*near[0], best, unknown, lowest, drawn)
-        others = [
-            profile(c, x, best, unknown, lowest) for c, x in near[1:] if c(x) - lowest <= own.cutoff
-        ]
-        rows[name] = _estimate(name, index, space, theta, [own, *others])
-        if drawn:
-            curve, cutoff = [(x * space.units[AVERSION], y) for x, y in own.curve], own.cutoff
+        found = profiles(basins, unknown, best, drawn=name == "aversion" and not wanted)
+        rows[name] = _estimate(name, index, space, theta, found)
+        if name == "aversion":
+            curve = [(x * space.units[AVERSION], y) for x, y in found[0].curve]
+            cutoff = found[0].cutoff
     doubts = list(moments.doubts)
     if _indifferent(rows):
         doubts.append(INDIFFERENT)
         rows = {name: _unbounded(row, moments.measure) for name, row in rows.items()}
-    if any(c.space is not space and c(x) - lowest <= chi2.ppf(0.95, 1) for c, x in near):
+    if _either_sign(*basins):
         doubts.append(EITHER_SIGN)
         name = problem.scale_setter(moments.measure)
         rows[name] = Estimate(parameter=name, estimate=rows[name].estimate, low=-1, high=1)
@@ -86,12 +83,8 @@ def _estimate(
     high = min(max(p.high for p in found) * unit, limits[1])
     natural = space.spread**-measure.unit_power if name == "aversion" else unit
     narrow = (high - low) / 2 <= max(WIDEST * abs(value), NEGLIGIBLE * natural)
-    ran_off = (
-        np.isinf(high)
-        and value > 0.9 * space.high[index]
-        or np.isinf(low)
-        and value < 0.9 * space.low[index]
-    )
+    far_low, far_high = 0.9 * space.low[index], 0.9 * space.high[index]
+    ran_off = (np.isinf(high) and value > far_high) or (np.isinf(low) and value < far_low)
     return Estimate(
         parameter=name,
         estimate=None if (low, high) == limits or ran_off else float(np.clip(value, low, high)),
@@ -99,6 +92,11 @@ def _estimate(
         high=high,
         verdict="ok" if narrow else "not identified",
     )
+
+
+def _either_sign(main: Basin, *rivals: Basin) -> bool:
+    flipped = (rival for rival in rivals if rival.criterion.space is not main.criterion.space)
+    return any(rival.depth <= main.depth + chi2.ppf(0.95, 1) for rival in flipped)
 
 
 def _indifferent(rows: dict[str, Estimate]) -> bool:

@@ -16,7 +16,7 @@ from bs4 import UnicodeDammit
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.table import Table, loose
 
-MAX_BYTES = 2_000_000_000
+MOST_BYTES = 2_000_000_000
 HEADER_LINES = 100
 SEPARATORS = ",;\t|"
 ENCODINGS = ["utf-8", "windows-1252"]  # for files without a byte-order mark
@@ -52,13 +52,13 @@ def read_delimited(path: Path, expected: Iterable[str]) -> Table:
 def _utf8(path: Path) -> bytes:
     too_large = InputError(f"{path.name} holds more than 2 GB of text. Save it as Parquet.")
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > MOST_BYTES:
             raise too_large
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(MOST_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
-    if len(data) > MAX_BYTES:
+    if len(data) > MOST_BYTES:
         raise too_large
     text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup
     if text is None or "\0" in text[:200].partition("\n")[0]:

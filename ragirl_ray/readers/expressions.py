@@ -18,7 +18,7 @@ from ragirl_ray.readers.values import is_number, typed, widened
 
 Node = dict[str, Any]
 
-MAX_LENGTH = 2000
+MOST_LENGTH = 2000
 FUNCTIONS = re.findall(
     r"\w+",
     "abs sign sqrt exp ln log log2 log10 pow power round floor ceil trunc mod greatest least "
@@ -123,7 +123,7 @@ class _Expression:
     """Rewrites a parsed expression to read only `inputs`, which hold columns and earlier steps."""
 
     def __init__(self, scope: Scope, text: str) -> None:
-        if len(text) > MAX_LENGTH:
+        if len(text) > MOST_LENGTH:
             raise InputError(f"An expression has {len(text):,} characters; the limit is 2,000.")
         self.text = _spaced_minuses(text)
         self.scope, self.table = scope, scope.table

@@ -13,7 +13,7 @@ from ragirl_ray.readers.expressions import Scope
 from ragirl_ray.readers.numbers import is_text
 from ragirl_ray.readers.values import combine, encode, identifiers, is_number, merge_case
 
-MAX_GROUPS = 10_000
+MOST_GROUPS = 10_000
 RESTARTS = "If episode ids start again for each subject or group, add that column as an --episode."
 
 
@@ -56,8 +56,8 @@ def order_rows(scope: Scope, columns: Columns) -> Order:
     by = _key(scope, columns.by, strict=False) if columns.by else None
     for key in filter(None, (by, cluster)):
         _check_constant(scope, key, episodes, keys)
-    if by and len(by.labels) > MAX_GROUPS:
-        raise InputError(f"{by.name!r} has {len(by.labels):,} values; --by takes {MAX_GROUPS:,}.")
+    if by and len(by.labels) > MOST_GROUPS:
+        raise InputError(f"{by.name!r} has {len(by.labels):,} values; --by takes {MOST_GROUPS:,}.")
     clusters = cluster.codes if cluster else episodes
     groups = by.codes if by else np.zeros_like(episodes)
     name, steps = _steps(scope, columns) if columns.step else ("", np.arange(len(episodes)))

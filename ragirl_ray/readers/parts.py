@@ -10,8 +10,8 @@ from ragirl_ray.readers.numbers import is_text, matches
 from ragirl_ray.readers.table import Table
 from ragirl_ray.readers.values import combine, encode, is_number
 
-MAX_TERMS = 1000
-MAX_ACTIONS = 1000
+MOST_TERMS = 1000
+MOST_ACTIONS = 1000
 FEW_VALUES = 20  # whole numbers with no more distinct values than this are labels
 DATE = r"^\d{4}[-/.]\d\d?[-/.]\d\d?\b|^\d\d?[-/.]\d\d?[-/.]\d{4}\b"
 QUANTITY = r"^[-+]?[\d.,]+( ?%| [^\d\s]{1,8})$"
@@ -19,8 +19,8 @@ QUANTITY = r"^[-+]?[\d.,]+( ?%| [^\d\s]{1,8})$"
 
 def terms(scope: Scope, specs: tuple[str, ...], option: str) -> list[Term]:
     expanded = scope.table.expand(specs)
-    if len(expanded) > MAX_TERMS:
-        raise InputError(f"{option} names {len(expanded):,} columns; the limit is {MAX_TERMS:,}.")
+    if len(expanded) > MOST_TERMS:
+        raise InputError(f"{option} names {len(expanded):,} columns; the limit is {MOST_TERMS:,}.")
     found = [scope.term(spec) for spec in expanded]
     names = [term.name.casefold() for term in found]
     if repeated := [term.name for term in found if names.count(term.name.casefold()) > 1]:
@@ -86,9 +86,9 @@ def actions(
             _check_labels(table, term, labels)
     codes = combine([codes for codes, _ in encoded])
     examples = np.unique(codes, return_index=True)[1]
-    if len(examples) > MAX_ACTIONS:
+    if len(examples) > MOST_ACTIONS:
         raise InputError(
-            f"The action {name} has {len(examples):,} labels; the limit is {MAX_ACTIONS:,}. "
+            f"The action {name} has {len(examples):,} labels; the limit is {MOST_ACTIONS:,}. "
             "If it is a number, give --action-type continuous."
         )
     names = tuple(", ".join(labels[c[i]].as_py() for c, labels in encoded) for i in examples)

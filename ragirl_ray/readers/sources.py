@@ -31,9 +31,7 @@ class Source:
     files: tuple[Path, ...] = ()
     defaults: Columns = Columns()
     expert: str | None = None
-    observed_first: bool = (
-        False  # the format itself puts the default observations before the action
-    )
+    observed_first: bool = False  # the format puts the default observations before the action
 
 
 def open_source(source: Any, columns: Columns) -> Iterator[Source]:

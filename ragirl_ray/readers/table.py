@@ -17,7 +17,7 @@ from ragirl_ray.errors import InputError, unknown
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first"]
 
-MAX_CELLS = 500_000_000
+MOST_CELLS = 500_000_000
 
 
 def loose(name: str) -> str:
@@ -26,9 +26,9 @@ def loose(name: str) -> str:
 
 
 def check_size(name: str, cells: int) -> None:
-    if cells > MAX_CELLS:
+    if cells > MOST_CELLS:
         raise InputError(
-            f"{name} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Read a part of it."
+            f"{name} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Read a part of it."
         )
 
 

@@ -3,6 +3,9 @@
 from typing import Any
 
 from ragirl_ray.estimates import Result
+from ragirl_ray.report.variants import told_apart
+from ragirl_ray.store.folder import Folder
+from ragirl_ray.store.record import RunRecord
 
 
 def render(results: list[Result], title: str, settings: dict[str, Any]) -> dict[str, bytes]:
@@ -14,3 +17,7 @@ def render(results: list[Result], title: str, settings: dict[str, Any]) -> dict[
     from ragirl_ray.report.page import files
 
     return files(results, title, settings)
+
+
+def write_report(folder: Folder, results: list[Result], record: RunRecord) -> None:
+    folder.write_all(render(told_apart(results, record.resolved), record.title, record.settings))

@@ -26,6 +26,13 @@ def family(result: Result) -> str:
     return f"{result.env}, {result.risk}" if result.env else ""
 
 
+def fitted_as(result: Result, fit: Fit) -> str:
+    """Names the fits that are drawn together."""
+    if not result.env:
+        return fit.risk
+    return family(result) if fit.risk == result.risk else f"{family(result)} as {fit.risk}"
+
+
 def compared(result: Result) -> list[Fit]:
     """One fit for each risk measure, by the method that gives verdicts if it ran."""
     fits = [fit for fit in result.fits if fit.method == "gmm"]

@@ -21,7 +21,11 @@ from ragirl_ray.report.text import number, plain
 
 Look = dict[str, Any]  # keywords of a matplotlib line
 Which = Literal["x", "y"]
+Marks = list[tuple[float, Estimate]]  # each estimate with its place on the other axis
 
+NAMED_GROUPS = 8  # of a log, that a legend lists
+MOST_PANELS = 24
+EDGES = "Bars are 95% intervals, and an arrowhead stands for whatever lies off the scale."
 VERDICTS: dict[str, Look] = {
     "ok": {"color": BLUE, "marker": "o", "ls": "-", "ms": 4},
     "not identified": {"color": AMBER, "marker": "D", "ls": "--", "mfc": "white", "ms": 4.5},
@@ -37,6 +41,12 @@ class Chart:
     heading: str
     caption: str
     figure: Figure
+
+
+def undrawn(panels: int) -> str:
+    """A caption's last sentence, if some of this many panels are left out."""
+    left = panels - MOST_PANELS
+    return f" The table has the {left} that are not drawn." if left > 0 else ""
 
 
 def finite(values: Iterable[float | None]) -> np.ndarray:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ragirl_ray.estimates import Result
-from ragirl_ray.report import answer, gridworld, tables, training, trust
+from ragirl_ray.report import answer, criterion, forest, gridworld, tables, training, trust
 from ragirl_ray.report.findings import family, grouped
 from ragirl_ray.report.style import styled, svg
 from ragirl_ray.report.summary import describe, overview
@@ -22,8 +22,8 @@ def files(results: list[Result], title: str, settings: dict[str, Any]) -> dict[s
     results = _in_order(results)
     with styled():
         sections = {
-            "answer": answer.charts(results),
-            "trust": list(trust.charts(results)),
+            "answer": answer.charts(results) or forest.charts(results),
+            "trust": [*criterion.charts(results), *trust.charts(results)],
             "experts": [*training.charts(results), *gridworld.charts(results)],
         }
         drawn = {chart.name: svg(chart.figure) for group in sections.values() for chart in group}

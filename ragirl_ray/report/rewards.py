@@ -1,17 +1,29 @@
 """The true reward beside the recovered one, for each of the classic experiments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.classic.experiments.outcome import Outcome
-from ragirl_ray.report.style import BLUE, GREY, INK, panels
+from ragirl_ray.report.style import BLUE, GREY, INK, panels, styled, svg
+from ragirl_ray.store.results import as_csv
 
 
-def rewards_figure(outcomes: Sequence[Outcome]) -> Figure:
-    """Two panels for each experiment, on one scale. Call it inside `styled()`."""
+def outcome_files(outcomes: Mapping[str, Outcome], seed: int) -> dict[str, bytes]:
+    """The figure, a summary, and each experiment's rewards, by file name."""
+    rows = [(name, seed, *pair) for name, o in outcomes.items() for pair in o.figures.items()]
+    with styled():
+        files = {"rewards.svg": svg(_figure(list(outcomes.values())))}
+    files["summary.csv"] = as_csv(("experiment", "seed", "quantity", "value"), rows)
+    for name, outcome in outcomes.items():
+        files[f"{name}.csv"] = as_csv((*outcome.axes, "true", "recovered"), outcome.rows())
+    return files
+
+
+def _figure(outcomes: Sequence[Outcome]) -> Figure:
+    """Two panels for each experiment, on one scale."""
     figure, axes = panels(2 * len(outcomes), 4, size=(2.1, 1.9), gap=(1.15, 0.95), right=0.7)
     for outcome, pair in zip(outcomes, zip(axes[::2], axes[1::2], strict=True), strict=True):
         rewards = {"true": outcome.true, "recovered": outcome.recovered}

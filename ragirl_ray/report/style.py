@@ -15,7 +15,7 @@ from matplotlib.rcsetup import cycler
 # Okabe and Ito's colours, which stay apart under colour blindness. Pair each with a marker.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
-BLUE, RED, GREEN, PINK, AMBER = COLOURS[:5]
+BLUE, RED, AMBER = COLOURS[0], COLOURS[1], COLOURS[4]
 INK, GREY, FAINT = "#1f2328", "#6e7781", "#e6e8eb"
 
 _SETTINGS: dict[str, Any] = {

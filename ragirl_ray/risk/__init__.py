@@ -6,7 +6,7 @@ from importlib import import_module
 
 from pydantic import ValidationError
 
-from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.errors import invalid, unknown
 from ragirl_ray.risk.base import Measure
 
 __all__ = ["Measure", "measure", "measure_names"]
@@ -31,5 +31,4 @@ def measure(label: str) -> Measure:
     try:
         return kind.model_validate({key.strip(): value.strip() for key, _, value in pairs})
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{label}: option {fault['loc'][0]}: {fault['msg']}") from None
+        raise invalid(error, f"{label}: option ") from None

@@ -15,7 +15,7 @@ Number = Any  # a real or complex scalar, or an array that broadcasts
 
 
 class Chain(Protocol):
-    """A finite MDP under a policy. `mdp.Chain` documents each member."""
+    """A finite MDP under a policy. `mdp.chain.Chain` documents each member."""
 
     gamma: float
     flow: np.ndarray
@@ -32,9 +32,7 @@ class Measure(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: ClassVar[str]
-    per_step: ClassVar[bool] = (
-        False  # the outcome is each step's reward, not the return; see `Quadratic`
-    )
+    per_step: ClassVar[bool] = False  # it judges each step's reward; see `Quadratic`
     unit_power: ClassVar[int] = 1  # aversion is per unit of reward to this power
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of aversion
 

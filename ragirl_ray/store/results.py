@@ -18,11 +18,8 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def write_results(location: Location, results: Iterable[Result]) -> None:
     folder, results = Folder(location), list(results)
     folder.write(RESULTS, "".join(f"{r.model_dump_json()}\n" for r in results).encode())
-    table, text = to_table(results), io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(table.column_names)
-    writer.writerows(map(_cell, row.values()) for row in table.to_pylist())
-    folder.write(ESTIMATES, text.getvalue().encode())
+    table = to_table(results)
+    folder.write(ESTIMATES, as_csv(table.column_names, map(dict.values, table.to_pylist())))
 
 
 def read_results(location: Location) -> list[Result]:
@@ -35,6 +32,12 @@ def read_results(location: Location) -> list[Result]:
         raise InputError(
             f"{folder.shown(RESULTS)} is damaged. Run the command that made it again."
         ) from None
+
+
+def as_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in (header, *rows))
+    return text.getvalue().encode()
 
 
 def _cell(value: object) -> object:

@@ -9,7 +9,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Estimate, Result
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.lock import BEAT_SECONDS, SILENT_BEATS
-from ragirl_ray.store.output import read_record
+from ragirl_ray.store.record import read_record
 
 STATUS = "status.json"
 

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from ragirl_ray.errors import InputError, WorkError, unknown
 from ragirl_ray.estimates import Result, to_table
+from ragirl_ray.report import write_report
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.lock import heartbeat
-from ragirl_ray.store.output import RunRecord, begin, check_output, hold
+from ragirl_ray.store.output import begin, check_output, hold
+from ragirl_ray.store.record import RunRecord
 from ragirl_ray.store.results import write_results
 from ragirl_ray.store.status import Status, write_status
 from ragirl_ray.sweep.capacity import check_nodes, check_resources
@@ -132,12 +134,6 @@ def _introduce(status: Status, folder: Folder, pipeline: Pipeline) -> None:
         say(f"Dashboard:   {status.dashboard} (`ray get-auth-token` prints its token)")
     say(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tune'))}")
     say(f"Status:      ragirl status {shlex.quote(folder.shown())} --watch")
-
-
-def write_report(folder: Folder, results: list[Result], record: RunRecord) -> None:
-    from ragirl_ray.report import render  # a bad job is refused without waiting for matplotlib
-
-    folder.write_all(render(results, record.title, record.settings))
 
 
 def _raise_failures(works: list[Work], stages: Sequence[str], results: list[Result]) -> None:

@@ -1,6 +1,6 @@
-"""Inverts one expert from its policy and stored episodes, then joins the truth on."""
+"""Inverts one expert from its policy and stored episodes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -17,14 +17,18 @@ from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Estimate, Fit, Progress, Route
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inverse import counts
-from ragirl_ray.inverse.problem import AVERSION, rescaled
-from ragirl_ray.inverse.verdicts import doubted
 from ragirl_ray.policies import Policy
+from ragirl_ray.sweep.convergence import own_error, with_doubts
+from ragirl_ray.sweep.truth import with_truth
 
 METHODS = ("gmm", "girl", "neutral-girl", *CLASSIC)
-FAR_FROM_CONVERGED = 5  # the gradient, in units of its noise; 1 is converged
 PILOT_STEPS = 50_000
-Shards = Callable[[], Iterable[Episodes]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    episodes: int
+    shards: Callable[[], Iterable[Episodes]]  # reads them anew on each call
 
 
 class Inversion(BaseModel):
@@ -55,14 +59,22 @@ class Inversion(BaseModel):
 
 
 def invert_expert(
-    expert: Expert, inversion: Inversion, policy: Policy, shards: Shards
+    expert: Expert,
+    inversion: Inversion,
+    policy: Policy,
+    sample: Sample,
+    history: Sequence[Progress] = (),
 ) -> list[Fit]:
+    """`history` is the training's, where there was one: it says how exact the expert is."""
     env, problem, methods = expert.env.example, inversion.problem(expert), inversion.methods
-    seen = _Observed(env, problem, policy, shards)
+    seen = _Observed(env, problem, policy, sample)
     measures, fits = inversion.measures(expert), []
     moments = seen.moments(measures)
     if "gmm" in methods:
-        fits += inverse.compare([seen.fit_gmm(each) for each in moments])
+        for each in moments:
+            each.own_error = own_error(expert, history, sample.episodes)
+        found = [inverse.fit(each, problem, env.mdp) for each in moments]
+        fits += [with_doubts(fit, history) for fit in inverse.compare(found)]
     if "girl" in methods:
         if expert.training.step == "adam":  # every layer was converged, as in the thesis
             moments = seen.whole(measures, expert.training.estimator)
@@ -71,15 +83,7 @@ def invert_expert(
         neutral = replace(problem, fixed=problem.fixed | {"aversion": 0.0})
         fits.append(inverse.fit_girl(moments[0], neutral, env.simplex, "neutral-girl"))
     fits += [seen.classic(method) for method in methods if method in CLASSIC]
-    return [_with_truth(fit, expert, problem) for fit in fits]
-
-
-def unless_unfinished(fits: list[Fit], last: Progress) -> list[Fit]:
-    """Withholds `ok` from an expert whose training stopped far from any stationary point."""
-    if last.gradient_to_noise is not None and last.gradient_to_noise <= FAR_FROM_CONVERGED:
-        return fits
-    doubts = ["Training stopped far from convergence. Raise training.max_steps."]
-    return [doubted(fit, doubts, []) if fit.method == "gmm" else fit for fit in fits]
+    return [with_truth(fit, expert, problem) for fit in fits]
 
 
 def route(expert: Expert, policy: Policy) -> Route | None:
@@ -97,7 +101,7 @@ class _Observed:
     env: BatchedEnv
     problem: inverse.Problem
     policy: Policy
-    shards: Shards
+    sample: Sample
 
     def moments(self, measures: list[risk.Measure]) -> list[inverse.Moments]:
         exact = [m for m in measures if m.has_exact and self.env.mdp is not None]
@@ -106,18 +110,17 @@ class _Observed:
             found |= zip(rest, self._sampled(rest), strict=True)
         return [found[measure] for measure in measures]
 
-    def fit_gmm(self, moments: inverse.Moments) -> Fit:
-        return inverse.fit(moments, self.problem, self.env.mdp)
-
     def whole(self, measures: list[risk.Measure], estimator: str) -> list[inverse.Moments]:
         # One shard: a measure that is no polynomial keeps thousands of numbers for each episode.
-        first = islice(self.shards(), 1)
+        first = islice(self.sample.shards(), 1)
         kind = "reinforce" if estimator == "reinforce" else "gpomdp"
         return inverse.whole(self.policy, first, measures, self.problem, kind)  # type: ignore[arg-type]
 
     def classic(self, method: str) -> Fit:
         assert self.env.mdp is not None
-        weights = CLASSIC[method](self.env.mdp, next(iter(self.shards())), self.problem.gamma)
+        weights = CLASSIC[method](
+            self.env.mdp, next(iter(self.sample.shards())), self.problem.gamma
+        )
         values = (weights / abs(weights[0])).tolist() if weights[0] else [None] * len(weights)
         rows = [
             Estimate(parameter=name, estimate=value, fixed=name == self.problem.names[0])
@@ -126,16 +129,16 @@ class _Observed:
         return Fit(risk="neutral", method=method, estimates=rows)
 
     def _sampled(self, measures: list[risk.Measure]) -> list[inverse.Moments]:
-        shards = iter(self.shards())
+        shards = iter(self.sample.shards())
         first = next(shards)
-        clusters, pilot = len(first) // first.siblings, next(first.batches(PILOT_STEPS))
+        clusters, pilot = self.sample.episodes // first.siblings, next(first.batches(PILOT_STEPS))
         rest = chain([first], shards)
         return inverse.sampled(self.policy, pilot, rest, clusters, measures, self.problem.gamma)
 
     def _counted(self, measures: list[risk.Measure]) -> list[inverse.Moments]:
         assert self.env.mdp is not None
         states, actions, horizon = self.env.mdp.states, self.env.mdp.actions, self.env.horizon
-        numbered = ((shard, states_of(shard.observations)) for shard in self.shards())
+        numbered = ((shard, states_of(shard.observations)) for shard in self.sample.shards())
         counted = counts.count(numbered, states, actions, horizon)
         model = counts.estimate(
             counted, self.env.feature_names, horizon, np.arange(states)[:, None]
@@ -144,28 +147,3 @@ class _Observed:
         return [
             inverse.Counted(model, counted, self.policy, grid, m, gamma, False) for m in measures
         ]
-
-
-def _with_truth(fit: Fit, expert: Expert, problem: inverse.Problem) -> Fit:
-    """The true parameters on the fit's scale. Aversion compares only within one measure."""
-    true = expert.objective
-    theta = np.array([*true.weights, true.aversion, true.temperature, 0.0])
-    setter = problem.names[0]
-    if fit.method not in CLASSIC:
-        setter = problem.scale_setter(risk.measure(fit.risk))
-    index, held = problem.names.index(setter), fit[setter].estimate
-    if expert.env.example.simplex and "girl" in fit.method:
-        factor = 1.0
-    elif not theta[index] or (setter == "aversion" and fit.risk != expert.risk):
-        return fit
-    elif fit.method in CLASSIC or setter not in problem.fixed:
-        factor = 1 / abs(theta[index])
-    else:
-        factor = (held / theta[index]) ** (-1 if setter == "aversion" else 1)
-    if factor < 0:
-        return fit
-    truths = dict(zip(problem.names, rescaled(theta, factor, true.measure).tolist(), strict=False))
-    if fit.risk != expert.risk and theta[AVERSION]:
-        del truths["aversion"]
-    rows = [row.model_copy(update={"truth": truths.get(row.parameter)}) for row in fit.estimates]
-    return fit.model_copy(update={"estimates": rows})

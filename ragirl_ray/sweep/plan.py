@@ -15,7 +15,7 @@ from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.errors import InputError
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.risk import measure
-from ragirl_ray.store.output import RunRecord, digest, versions
+from ragirl_ray.store.record import RunRecord, digest, versions
 from ragirl_ray.sweep.inversion import Inversion
 from ragirl_ray.sweep.job import Experiment, Job, Resources, described
 from ragirl_ray.sweep.sampling import shard_count

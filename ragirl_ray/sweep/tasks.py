@@ -13,7 +13,7 @@ from ragirl_ray.estimates import Result
 from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import DiskFull, Folder
 from ragirl_ray.store.shards import read_shard, write_shard
-from ragirl_ray.sweep.inversion import invert_expert, route, unless_unfinished
+from ragirl_ray.sweep.inversion import Sample, invert_expert, route
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.sampling import sample_shard
 
@@ -54,10 +54,12 @@ def invert(files: ExpertFiles, plan: Plan, policy: str) -> None:
 
     expert, known, trained = plan.expert, files.policy(policy), files.trained()
     assert trained
-    fits = invert_expert(expert, plan.inversion, known, shards)
+    fits = invert_expert(
+        expert, plan.inversion, known, Sample(plan.episodes, shards), trained.history
+    )
     result = Result(
         expert=plan.id,
-        fits=unless_unfinished(fits, trained.history[-1]),
+        fits=fits,
         policy="known",
         episodes=plan.episodes,
         env=expert.env.name,

@@ -12,7 +12,7 @@ from ragirl_ray.errors import WorkError
 from ragirl_ray.estimates import Progress
 from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import Folder
-from ragirl_ray.store.output import RECORD
+from ragirl_ray.store.record import RECORD
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.tasks import Failure
 

@@ -37,3 +37,16 @@ class Ladder(gym.Env):
         self.rung += 1
         prize = 1 + self.rung * self.np_random.choice([-0.4, 0.4])
         return self.rung, np.array([prize, -1.0]), self.rung == 4, False, {}
+
+
+class Weather(Stake):
+    """The same stake, under two signs that mean nothing and differ in size."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.normal([0, 20], [1, 5]), {}
+
+    def step(self, action):
+        return np.zeros(2), *super().step(action)[1:]

@@ -10,11 +10,11 @@ from ragirl_ray import envs, mdp
 from ragirl_ray.envs.finite import all_observations
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.algorithm import RiskAlgorithm
-from ragirl_ray.experts.runner import to_batch
+from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.risk import measure_names
 from ragirl_ray.sweep.cluster import connect
-from ragirl_ray.sweep.inversion import Inversion, invert_expert, unless_unfinished
+from ragirl_ray.sweep.inversion import Inversion, Sample, invert_expert
 from ragirl_ray.sweep.sampling import sample_shard
 
 TINY = {"batch_steps": 1_000, "explore_batches": 5, "polish_batches": 15}
@@ -41,15 +41,19 @@ def trained(*settings, **training):
 
 def inverted(learning, episodes, **inversion):
     shard = Episodes.from_arrow(sample_shard(learning.expert, learning.policy(), episodes, 0))
-    return invert_expert(
-        learning.expert, Inversion(**inversion), learning.policy(), lambda: [shard]
-    )
+    sample, asked = Sample(episodes, lambda: [shard]), Inversion(**inversion)
+    return invert_expert(learning.expert, asked, learning.policy(), sample, learning.history)
 
 
-def loss_gradient(learning, episodes):
+def episodes_of(learning, batch):
+    env = learning.env_runner.env
+    return from_batch(batch[DEFAULT_MODULE_ID], env, env.siblings)
+
+
+def loss_gradient(learning, sample):
     """The head's, as RLlib's own update computes it."""
     learner = learning.learner
-    batch = {DEFAULT_MODULE_ID: to_batch(episodes)[DEFAULT_MODULE_ID]}
+    batch = {DEFAULT_MODULE_ID: sample[DEFAULT_MODULE_ID]}
     losses = learner.compute_losses(fwd_out=learner.module.forward_train(batch), batch=batch)
     learner.compute_gradients(losses)
     return np.column_stack([p.grad.numpy() for p in learner.network.head.parameters()])
@@ -61,14 +65,26 @@ def test_the_loss_descends_the_gradient_that_enumeration_confirms(risk, estimato
     learning = algorithm(
         "portfolio", risk, 0.4, 0.1, 0.9, explore_batches=0, estimator=estimator, batch_steps=1
     )
-    episodes, policy = learning.env_runner.sample(), learning.policy()
+    sample, policy = learning.env_runner.sample(), learning.policy()
+    episodes = episodes_of(learning, sample)
     basis = policy.basis(episodes.observations)
     log_probs, slopes = policy.score(policy.head @ basis, episodes.actions)
     multipliers = learning.expert.objective.multipliers(episodes, log_probs, estimator)
     expected = slopes * multipliers @ basis.T / len(episodes)
-    assert -loss_gradient(learning, episodes) == pytest.approx(
+    assert -loss_gradient(learning, sample) == pytest.approx(
         expected, abs=1e-3 * float(np.abs(expected).max())
     )
+
+
+def test_frozen_layers_are_not_run_again_and_give_the_same_outputs():
+    learning = trained("gridworld", "entropic", 0.5, **TINY)
+    learning.env_runner.module.load_state_dict(learning.learner.network.state_dict())
+    sample = learning.env_runner.sample()
+    episodes, batch = episodes_of(learning, sample), dict(sample[DEFAULT_MODULE_ID])
+    del batch["obs"]
+    found = learning.learner.network.forward_train(batch)["outputs"].detach().numpy()
+    assert np.ptp(episodes.lengths) > 0
+    assert pytest.approx(learning.policy().outputs(episodes.observations), abs=1e-4) == found.T
 
 
 def grid_value(learning, policy):
@@ -90,7 +106,8 @@ def test_a_very_averse_walker_is_optimal_and_recovered():
     best = mdp.value(task, mdp.solve(task, goal), goal)
     assert learning.converged
     assert grid_value(learning, learning.policy()) == pytest.approx(best, rel=0.01)
-    found = inverted(learning, 30_000, methods=["gmm"])[0]["aversion"]
+    found, girl = (fit["aversion"] for fit in inverted(learning, 30_000))
+    assert girl.estimate == pytest.approx(2, rel=0.25)
     assert (
         found.verdict == "ok" and found.truth == 2 and found.estimate == pytest.approx(2, rel=0.05)
     )
@@ -114,7 +131,8 @@ def test_at_temperature_zero_an_expert_stops_sharpening_and_is_recovered():
 def test_a_continuous_stake_reaches_its_closed_form():
     spec = envs.resolve("tests.envs.gambles:Stake", {}, Path(), {"profit": 1}, horizon=1)
     learning = trained(spec, "mean-variance", 0.25, 0.1, explore_batches=20)
-    mean, log_deviation = learning.policy().outputs(learning.env_runner.sample().observations)[:, 0]
+    seen = episodes_of(learning, learning.env_runner.sample()).observations
+    mean, log_deviation = learning.policy().outputs(seen)[:, 0]
     assert mean == pytest.approx(0.5 / (2 * 0.25), rel=0.1)
     assert np.exp(2 * log_deviation) == pytest.approx(0.1 / (2 * 0.25 * 1.25), rel=0.2)
     assert inverted(learning, 8_000)[0]["aversion"].estimate == pytest.approx(0.25, rel=0.2)
@@ -129,7 +147,7 @@ def test_an_untrained_expert_is_marked_and_never_ok(env):
 
 def test_a_half_trained_expert_is_never_ok():
     learning = trained("gridworld", "entropic", 1.0, max_steps=120_000)
-    fits = unless_unfinished(inverted(learning, 1_000), learning.history[-1])
+    fits = inverted(learning, 1_000)
     assert not learning.converged and fits[0]["aversion"].verdict != "ok"
     assert "far from convergence" in fits[0].notes[-1] and fits[1]["aversion"].verdict is None
 

@@ -17,7 +17,10 @@ import ragirl_ray
 from benchmarks import worlds
 from ragirl_ray import mdp
 from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Fit
 from ragirl_ray.inference import analyse
+from ragirl_ray.inference.checks import misfit_doubts
+from ragirl_ray.inference.states import counted_states
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 
@@ -217,6 +220,45 @@ def test_an_environment_stands_in_for_the_logged_outcomes():
     assert near(fit["aversion"], 0.5 / 2) and near(fit["temperature"], 0.5 * 0.4**2 * 1.25)
     # The interval must hold the fitted policy's own error: 0.4 / sqrt(300) in a mean of 1.
     assert np.ptp(numbers(fit)[1]) == pytest.approx(2 * 1.96 * 0.25 * 0.4 / 300**0.5, rel=0.3)
+
+
+def test_observations_in_another_order_than_the_environments_are_doubted(monkeypatch):
+    monkeypatch.setattr("ragirl_ray.inference.simulation.STEPS", 8_000)
+    rng = np.random.default_rng(0)
+    log = worlds.investor(rng, 300, m=1, s=0.4, mu=0.5, sigma=1).to_pydict()
+    log |= {"wind": rng.normal(0, 1, 300), "heat": rng.normal(20, 5, 300)}
+    right, swapped = (
+        first(log, dynamics="tests.envs.gambles:Weather", observe=order, **STAKES).fits[0]
+        for order in (["wind", "heat"], ["heat", "wind"])
+    )
+    assert near(right["aversion"], 0.25) and swapped["aversion"].verdict != "ok"
+    assert "Check the order" in " ".join(swapped.notes)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "unexplained", "doubted"),
+    [(46, 0.12, True), (46, 0.05, False), (36, 0.12, False)],
+)
+def test_a_large_gap_that_is_only_likely_withholds_ok(statistic, unexplained, doubted):
+    measured = {"criterion": statistic, "freedom": 30, "unexplained": unexplained}
+    assert bool(misfit_doubts(Fit(risk=RISK, method="gmm", estimates=[], **measured))) == doubted
+
+
+def test_where_exact_gradients_would_take_minutes_sampled_ones_answer():
+    task = worlds.random_mdp(np.random.default_rng(0), states=20, features=12, steps=8)
+    goal = replace(GOAL, weights=np.r_[1, np.full(11, 0.1)])
+    log = task.sample(mdp.solve(task, goal, True), 4_000, np.random.default_rng(1))
+    assert counted_states(log, 3).slow and not counted_states(episodes(), 3).slow
+    fixed = {f"weight:f{i}": goal.weights[i] for i in range(12)}
+    fit = first(log, fix=fixed, policy="table").fits[0]
+    assert fit.gradients == "sampled" and near(fit["aversion"], goal.aversion)
+
+
+def test_a_table_is_not_tried_on_states_that_never_recur():
+    rng = np.random.default_rng(0)
+    log = worlds.investor(rng, 200, m=1, s=0.4, mu=0.5, sigma=1).to_pydict()
+    result = first(log | {"wind": rng.normal(size=200)}, observe="wind", **STAKES)
+    assert [tried.family for tried in result.predictions] == ["linear"]
 
 
 def test_the_actions_unit_changes_nothing_where_lengths_differ():

@@ -11,6 +11,7 @@ from benchmarks.worlds import MEASURES, counted, random_mdp, sampled
 from ragirl_ray import envs, inverse, mdp
 from ragirl_ray.errors import InputError
 from ragirl_ray.inverse import Problem
+from ragirl_ray.inverse.gmm import Criterion, Slack, floor
 from ragirl_ray.inverse.space import Space
 from ragirl_ray.risk import measure, measure_names
 from ragirl_ray.risk.objective import Objective
@@ -79,6 +80,36 @@ def test_jacobians_agree_with_differences(risk):
     space, x = Space(moments, PROBLEM.held(moments.measure)[0]), np.array([-0.4, 0.2, 0.5, 0.3])
     differences = [(space.gradient(x + h) - space.gradient(x - h)) / 2e-7 for h in 1e-7 * np.eye(4)]
     assert space.jacobian(x, np.arange(4)) == pytest.approx(np.transpose(differences), abs=1e-5)
+
+
+@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize("slack", [{}, {"scale": 3.0}, {"ridge": 0.5}])
+def test_the_criterions_slope_agrees_with_differences(moments_of, slack):
+    policy = expert("mean-variance")
+    moments = moments_of(episodes_of(policy, 2_000), policy, "mean-variance", GAMMA)
+    space = Space(moments, PROBLEM.held(moments.measure)[0])
+    x = space.x(np.array([1, -0.3, 0.5, 0.4, 0.2, 0]))
+    criterion = Criterion(space, Slack(floor(space, x), **slack))
+    expected = [(criterion(x + h) - criterion(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
+    found = 2 * criterion.residual(x) @ criterion.jacobian(x, np.arange(4))
+    assert found == pytest.approx(expected, rel=2e-3)
+
+
+def test_an_experts_own_error_widens_the_interval_by_its_square_root():
+    policy, widths = expert("mean-variance"), []
+    moments = sampled(episodes_of(policy), policy, "mean-variance", GAMMA)
+    for moments.own_error in 1, 3:
+        row = inverse.fit_gmm(moments, PROBLEM, ["aversion"])["aversion"]
+        widths.append(row.high - row.low)
+    assert widths[1] / widths[0] == pytest.approx(((1 + 3) / (1 + 1)) ** 0.5, rel=0.05)
+
+
+def test_returns_that_differ_only_by_rounding_have_no_gradient():
+    policy, rng = expert("entropic"), np.random.default_rng(0)
+    episodes = episodes_of(policy, 500)
+    features = -1 + 1e-7 * rng.integers(2, size=episodes.features.shape)
+    moments = sampled(replace(episodes, features=features), policy, "entropic", GAMMA)
+    assert np.abs(moments.gradients(np.array([[1, 1, 1, 0.5, 0, 0]]).T)).max() < 1e-4
 
 
 def test_the_closed_form_for_aversion_is_the_shortest_gradient():

@@ -12,7 +12,8 @@ from ragirl_ray.errors import InputError, WorkError
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.store import lock
 from ragirl_ray.store.folder import DiskFull, Folder
-from ragirl_ray.store.output import RunRecord, claim, read_record
+from ragirl_ray.store.output import claim
+from ragirl_ray.store.record import RunRecord, read_record
 from ragirl_ray.store.results import read_results, write_results
 from ragirl_ray.store.status import Status, read_status, write_status
 

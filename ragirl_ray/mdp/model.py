@@ -1,0 +1,116 @@
+"""A finite MDP, and episodes drawn from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteMDP:
+    """Each action has a few outcomes. A successor equal to `states` ends the episode."""
+
+    successors: np.ndarray  # [state, action, outcome] integers
+    probabilities: np.ndarray  # [state, action, outcome]
+    features: np.ndarray  # [state, action, outcome, feature]
+    feature_names: tuple[str, ...]
+    start: np.ndarray  # [state]
+    horizon: int | None = None  # None: only a terminal outcome ends an episode
+
+    def __post_init__(self) -> None:
+        shape = self.successors.shape
+        found = self.probabilities.shape, self.features.shape, self.start.shape
+        expected = shape, (*shape, len(self.feature_names)), shape[:1]
+        if len(shape) != 3 or found != expected:
+            raise InputError(f"Probabilities, features and start are {found}, not {expected}.")
+        if self.successors.min() < 0 or self.successors.max() > self.states:
+            raise InputError(f"Successors must lie between 0 and {self.states}.")
+        valid = np.isclose(self.probabilities.sum(-1), 1) & (self.probabilities >= 0).all(-1)
+        if not valid.all():
+            state, action = np.argwhere(~valid)[0]
+            raise InputError(
+                f"The transitions of state {state}, action {action} are not probabilities: "
+                f"they must be at least 0 and sum to 1."
+            )
+        if not np.isclose(self.start.sum(), 1) or self.start.min() < 0:
+            raise InputError("The start must give each state a probability, and sum to 1.")
+        if not np.isfinite(self.features).all():
+            raise InputError("The features of an MDP must be finite.")
+
+    @classmethod
+    def from_dense(
+        cls,
+        transitions: np.ndarray,
+        features: np.ndarray,
+        feature_names: tuple[str, ...],
+        start: np.ndarray,
+        horizon: int | None = None,
+    ) -> Self:
+        """From transitions [action, state, next] and features [action, state, (next,) feature].
+
+        A last extra column of `transitions` is the chance that the episode ends.
+        """
+        shape = transitions.shape
+        if len(shape) != 3 or shape[2] - shape[1] not in (0, 1):
+            raise InputError(f"Transitions must be [action, state, next], not {shape}.")
+        if features.shape[:-1] not in (shape, shape[:2]):
+            raise InputError(f"Features {features.shape} do not fit transitions {shape}.")
+        per_move = features if features.ndim == 4 else features[:, :, None]
+        per_move = np.broadcast_to(per_move, (*shape, features.shape[-1])).swapaxes(0, 1)
+        chances = transitions.swapaxes(0, 1)
+        kept = np.argsort(chances == 0, kind="stable")[..., : max((chances != 0).sum(-1).max(), 1)]
+        picked = np.take_along_axis(per_move, kept[..., None], 2)
+        return cls(
+            kept, np.take_along_axis(chances, kept, 2), picked, feature_names, start, horizon
+        )
+
+    @property
+    def states(self) -> int:
+        return self.successors.shape[0]
+
+    @property
+    def actions(self) -> int:
+        return self.successors.shape[1]
+
+    @cached_property
+    def arrivals(self) -> sparse.csr_array:
+        """[state, move]: sums flat moves (state, action, outcome) by where they arrive."""
+        moves = np.arange(self.successors.size)
+        entries = np.ones(len(moves)), (self.successors.ravel(), moves)
+        return sparse.csr_array(entries, (self.states + 1, len(moves)))[:-1]
+
+    def sample(self, policy: np.ndarray, count: int, rng: np.random.Generator) -> Episodes:
+        """Episodes under a policy [step, state, action] or [state, action]; needs a horizon."""
+        if self.horizon is None:
+            raise InputError("Sampling from an MDP needs its horizon.")
+        policy = np.broadcast_to(policy, (self.horizon, self.states, self.actions))
+        state, moves = rng.choice(self.states, count, p=self.start), []
+        for choices in policy:
+            live, state = state < self.states, state % self.states
+            action = _draw(choices[state], rng)
+            outcome = _draw(self.probabilities[state, action], rng)
+            moves.append((live, state, action, outcome))
+            state = np.where(live, self.successors[state, action, outcome], self.states)
+        live, *move = np.array(moves).transpose(1, 2, 0)
+        state, action, outcome = (part[live > 0] for part in move)
+        return Episodes(
+            observations=state[:, None].astype(float),
+            actions=action,
+            features=self.features[state, action, outcome],
+            feature_names=self.feature_names,
+            lengths=live.sum(1),
+            cut_off=np.zeros(count, bool),
+            clusters=np.arange(count),
+            observation_names=("state",),
+            categories=(0,),
+        )
+
+
+def _draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One index from each row of probabilities."""
+    return (rng.random((len(probabilities), 1)) >= probabilities.cumsum(1)[:, :-1]).sum(1)
