@@ -12,6 +12,7 @@ A missing estimate counts as an infinite error. Errors leave out the risk-neutra
 import argparse
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,7 +64,8 @@ def refitted(folders: list[Path], count: int, known: bool, only: str) -> Iterato
             sample = Sample(len(episodes), lambda shard=episodes: [shard])
             fits = invert_expert(expert, Inversion(), policy, sample, result.training)
         else:
-            fits = analyse(episodes, risk=expert.risk)[0].fits
+            fits = analyse(episodes, risk=expert.risk, gamma=expert.gamma)[0].fits
+        print(result.expert, fits[0]["aversion"], file=sys.stderr, flush=True)
         yield result.model_copy(update={"fits": fits})
 
 

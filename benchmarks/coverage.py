@@ -41,14 +41,15 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=5_000)
     parser.add_argument("--gradients", choices=["counted", "sampled"], default="counted")
     options = parser.parse_args()
-    tables.heading("Measure", "Covered", "`ok`", "Median error")
+    tables.heading("Measure", "Covered", "`ok`", "`ok` but missed", "Median error")
     for risk in worlds.MEASURES:
         count = options.replications // PER_WORLD
         rows = [
             replicate(risk, world, options.episodes, options.gradients) for world in range(count)
         ]
         covered, ok, errors = np.concatenate(rows).T
-        tables.row(risk, *(f"{x:.1%}" for x in (covered.mean(), ok.mean(), np.median(errors))))
+        shares = covered.mean(), ok.mean(), np.mean(ok > covered), np.median(errors)
+        tables.row(risk, *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,14 @@ import numpy as np
 
 from ragirl_ray import mdp
 from ragirl_ray.inverse.counts import Counts, Model
-from ragirl_ray.inverse.moments import Directions, Moments, aimless, leading, most_directions
+from ragirl_ray.inverse.moments import (
+    FEWEST_DECISIONS,
+    Directions,
+    Moments,
+    aimless,
+    leading,
+    most_directions,
+)
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk import Measure
@@ -144,7 +151,4 @@ def _directions(policy: Policy, basis: np.ndarray, expected: np.ndarray, most: i
     """From the expected number of each decision [step, state, action]."""
     counts = expected.reshape(basis.shape[1], -1)
     found = leading(policy.fisher(basis, counts.sum(1) / counts.sum()), most)
-    outputs = policy.head @ basis
-    slopes = [policy.score(outputs, np.full(len(counts), a))[1] for a in range(counts.shape[1])]
-    scores = np.vstack([found.scores(basis, slope) for slope in slopes])
-    return found.informed(scores, counts.T.ravel())
+    return found.only(found.expected(basis, counts) > FEWEST_DECISIONS)

@@ -20,6 +20,7 @@ from ragirl_ray.inverse.space import Space
 RIDGE = 1e-6  # of the mean variance
 PRECISION = 1e-6  # no gradient is known to a smaller share of its terms
 DIFFERENCE = 1e-5
+MOST_UNEXPLAINED = 0.1  # of the gradient; more, if it is beyond doubt, is a misfit
 
 
 def descend(

@@ -29,11 +29,22 @@ class Directions:
         vectors = self.vectors.reshape(len(slopes), len(basis), -1).astype(basis.dtype)
         return np.einsum("or,ord->rd", slopes, basis.T @ vectors)
 
-    def informed(self, scores: np.ndarray, counts: np.ndarray) -> Self:
-        """Drops those that few decisions speak to, given scores [kind of decision, direction]."""
-        squares = scores.astype(float) ** 2
-        kept = (counts @ squares) ** 2 > FEWEST_DECISIONS * (counts @ squares**2)
+    def expected(self, basis: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """How many decisions should speak to each, given the expected counts [row, action]."""
+        vectors = self.vectors.reshape(counts.shape[1] - 1, len(basis), -1).astype(basis.dtype)
+        shifts = np.pad(basis.T @ vectors, ((1, 0), (0, 0), (0, 0)))
+        chances = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
+        scores = shifts - np.einsum("ra,ard->rd", chances, shifts)
+        return speakers(scores.reshape(counts.size, -1), counts.T.ravel())
+
+    def only(self, kept: np.ndarray) -> Self:
         return replace(self, vectors=self.vectors[:, kept], lengths=self.lengths[kept])
+
+
+def speakers(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How many decisions carry each direction, given scores [kind of decision, direction]."""
+    squares = scores.astype(float, copy=False) ** 2
+    return (counts @ squares) ** 2 / (counts @ squares**2 + 1e-300)
 
 
 def leading(fisher: np.ndarray, most: int) -> Directions:

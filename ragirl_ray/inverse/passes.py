@@ -6,15 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.inverse.moments import Directions, Moments, aimless, leading, most_directions
+from ragirl_ray.inverse.moments import (
+    FEWEST_DECISIONS,
+    Directions,
+    Moments,
+    aimless,
+    leading,
+    most_directions,
+    speakers,
+)
 from ragirl_ray.inverse.problem import Problem
 from ragirl_ray.inverse.sampled_moments import sampled_moments
 from ragirl_ray.inverse.sums import Reducer, Sums
-from ragirl_ray.policies import Policy
+from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.multipliers import Estimator
 
 FEW_DIRECTIONS, MOST_DIRECTIONS = 14, 48
+FEWEST_SAMPLED = 15  # decisions expected to speak to a direction, for a nearly normal mean
+PILOT_OUTPUTS = 300_000  # rows times the head's outputs, which bounds the memory
 
 
 def sampled(
@@ -87,9 +97,16 @@ def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, clusters: int) -> li
 
 
 def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:
-    basis, outputs = policy.forward(pilot.observations)
+    stride = -(-len(pilot.actions) * len(policy.head) // PILOT_OUTPUTS)
+    basis, outputs = policy.forward(pilot.observations[::stride])
     # Sampled gradients have heavy tails, so their covariance is learnt slowly.
     limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
     found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, limit))
-    scores = found.scores(basis, policy.score(outputs, pilot.actions)[1])
-    return found.informed(scores, np.ones(len(scores)))
+    scores = found.scores(basis, policy.score(outputs, pilot.actions[::stride])[1])
+    kept = speakers(scores, np.ones(len(scores))) > FEWEST_DECISIONS
+    if not policy.gaussian:
+        # Where a rare action was never taken, the scores are small, steady and all one way.
+        share = len(np.unique(pilot.clusters)) / clusters / stride
+        counts = np.exp(log_softmax(outputs.astype(float))).T / share
+        kept &= found.expected(basis, counts) > FEWEST_SAMPLED
+    return found.only(kept)

@@ -1,7 +1,7 @@
 """Several fits of one expert: which risk measures explain it, and whether policies agree."""
 
 from ragirl_ray.estimates import Estimate, Fit
-from ragirl_ray.inverse.verdicts import WIDEST, rejected, withhold
+from ragirl_ray.inverse.verdicts import WIDEST, is_misfit, rejected, withhold
 
 MARGIN = 6.0  # of J, in units of its own scale: a likelihood ratio of about 20
 
@@ -11,7 +11,7 @@ def compare(fits: list[Fit]) -> list[Fit]:
     judged = [fit for fit in fits if fit.criterion is not None]
     if len(judged) < 2:
         return fits
-    failed = {fit.risk for fit in judged if any(e.verdict == "misfit" for e in fit.estimates)}
+    failed = {fit.risk for fit in judged if is_misfit(fit)}
     beaten = {a.risk for a in judged if any(_beats(b, a) for b in judged if b.risk not in failed)}
     standing = "tie" if len(judged) - len(failed | beaten) > 1 else "best"
 
@@ -24,15 +24,13 @@ def compare(fits: list[Fit]) -> list[Fit]:
 
 
 def reconcile(fit: Fit, rival: Fit | None, family: str) -> Fit:
-    """Widens each interval that leaves out the answer of a policy that predicts as well."""
+    """Widens each interval that leaves out the answer of another credible policy."""
     if rival is None:
         return fit
     rows = [_widened(row, rival[row.parameter]) for row in fit.estimates]
     if rows == fit.estimates:
         return fit
-    note = (
-        f"A {family} policy predicts as well but gives another answer, so intervals were widened."
-    )
+    note = f"A {family} policy is as credible but gives another answer, so intervals were widened."
     return fit.model_copy(update={"estimates": rows, "notes": [*fit.notes, note]})
 
 

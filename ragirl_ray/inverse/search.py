@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from ragirl_ray.inverse.gmm import Criterion, Slack, Solution, floor, judge, weighted
+from ragirl_ray.inverse.gmm import (
+    MOST_UNEXPLAINED,
+    Criterion,
+    Slack,
+    Solution,
+    floor,
+    judge,
+    weighted,
+)
 from ragirl_ray.inverse.moments import Moments
 from ragirl_ray.inverse.problem import AVERSION, rescaled
 from ragirl_ray.inverse.space import Space
@@ -17,9 +25,7 @@ def minima(moments: Moments, held: list[np.ndarray]) -> tuple[Solution, list[Min
     found = [judge(spaces[each.space], each.x) for each in _solutions(list(spaces))]
     best, *rivals = sorted(found, key=lambda each: each.statistic)
     best.space.centre_on(best.x)
-    for _ in range(2):
-        slack = best.slack
-        best = judge(best.space, Criterion(best.space, slack).minimise(best.x))
+    best, slack = _refined(best)
     near = [(Criterion(best.space, slack), best.x)]
     lowest = near[0][0](best.x)
     for rival in rivals:
@@ -29,6 +35,19 @@ def minima(moments: Moments, held: list[np.ndarray]) -> tuple[Solution, list[Min
             if not any(c.space is rival.space and _alike(x, y) for c, y in near):
                 near.append((criterion, x))
     return best, near
+
+
+def _refined(first: Solution) -> tuple[Solution, Slack]:
+    """The minimum under the slack that the misfit calls for, and that slack."""
+    best = first
+    for _ in range(2):
+        slack = best.slack
+        best = judge(best.space, Criterion(best.space, slack).minimise(best.x))
+    nearly_fits = first.statistic <= 3 * first.freedom and first.unexplained <= MOST_UNEXPLAINED
+    if first.slack.ridge and nearly_fits and not _alike(best.x, first.x, rtol=0.5):
+        # A ridge grows with the noise, so it can draw a fair fit off to where that is largest.
+        return first, Slack(first.slack.fixed, scale=first.statistic / first.freedom)
+    return best, slack
 
 
 def _solutions(spaces: list[Space]) -> list[Solution]:
@@ -98,8 +117,8 @@ def _distinct(solutions: list[Solution]) -> list[Solution]:
     return kept
 
 
-def _alike(x: np.ndarray, other: np.ndarray) -> bool:
-    return np.allclose(x, other, rtol=0.05, atol=1e-3)
+def _alike(x: np.ndarray, other: np.ndarray, rtol: float = 0.05) -> bool:
+    return np.allclose(x, other, rtol=rtol, atol=1e-3)
 
 
 def _contends(statistic: float, best: float) -> bool:

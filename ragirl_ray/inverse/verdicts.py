@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from ragirl_ray.estimates import Estimate, Fit, Verdict
+from ragirl_ray.inverse.gmm import MOST_UNEXPLAINED
 from ragirl_ray.inverse.intervals import Basin, Profile, profiles
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION, Moments
 from ragirl_ray.inverse.problem import AVERSION, Problem
@@ -15,7 +16,6 @@ from ragirl_ray.risk import Measure
 
 WIDEST = 0.5  # an `ok` half-width, as a share of the estimate
 NEGLIGIBLE = 0.05  # or, for an estimate near zero, as a share of its natural unit
-MOST_UNEXPLAINED = 0.1
 REJECTED = 1e-3  # the p-value of J under which a misfit is more than noise
 EITHER_SIGN = "A reward of the opposite sign fits as well. Fix a weight to give the sign."
 UNTESTED = "There are no more moments than unknowns, so the fit cannot be tested."
@@ -117,6 +117,10 @@ def _unbounded(row: Estimate, measure: Measure) -> Estimate:
 
 def rejected(statistic: float | None, freedom: int | None, level: float = REJECTED) -> bool:
     return bool(freedom and chi2.sf(statistic, freedom) < level)
+
+
+def is_misfit(fit: Fit) -> bool:
+    return any(row.verdict == "misfit" for row in fit.estimates)
 
 
 def withhold(estimate: Estimate, verdict: Verdict | None) -> Estimate:

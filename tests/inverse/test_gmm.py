@@ -21,10 +21,13 @@ TASK = random_mdp(np.random.default_rng(0), steps=6)
 PROBLEM = Problem(NAMES, GAMMA)
 
 
+def goal_of(risk, aversion=0.6, first=1.0):
+    return Objective(measure(risk), np.array([first, -0.5, 0.3]), aversion, 0.3, GAMMA)
+
+
 @cache
 def expert(risk, aversion=0.6, first=1.0):
-    goal = Objective(measure(risk), np.array([first, -0.5, 0.3]), aversion, 0.3, GAMMA)
-    return mdp.solve(TASK, goal, stationary=True)
+    return mdp.solve(TASK, goal_of(risk, aversion, first), stationary=True)
 
 
 def episodes_of(policy, count=20_000, task=TASK):
@@ -110,6 +113,17 @@ def test_returns_that_differ_only_by_rounding_have_no_gradient():
     features = -1 + 1e-7 * rng.integers(2, size=episodes.features.shape)
     moments = sampled(replace(episodes, features=features), policy, "entropic", GAMMA)
     assert np.abs(moments.gradients(np.array([[1, 1, 1, 0.5, 0, 0]]).T)).max() < 1e-4
+
+
+def test_an_action_too_rare_to_be_seen_does_not_make_an_exact_expert_a_misfit():
+    features = TASK.features.copy()
+    features[:2, 2, :, 0] -= 2
+    task, goal = replace(TASK, features=features), goal_of("mean-variance")
+    policy = mdp.solve(task, goal, stationary=True)
+    episodes = episodes_of(policy, 1_000, task)
+    assert not (episodes.actions[episodes.observations[:, 0] == 0] == 2).any()
+    fit = inverse.fit_gmm(sampled(episodes, policy, "mean-variance", GAMMA), PROBLEM, ["aversion"])
+    assert fit.criterion < 4 * fit.freedom and near(fit["aversion"], goal.aversion)
 
 
 def test_the_closed_form_for_aversion_is_the_shortest_gradient():
