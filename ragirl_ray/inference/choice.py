@@ -9,6 +9,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Prediction
 from ragirl_ray.inference.design import MOST_LEVELS, MOST_STATES, Design, Family, Memory
 from ragirl_ray.inference.likelihood import Decisions, fit_policy
+from ragirl_ray.inverse.counts import distinct
 from ragirl_ray.policies import Policy, log_softmax
 
 FOLDS = 3
@@ -42,6 +43,7 @@ class Choice:
     chosen: Candidate
     rivals: list[Candidate]  # that predict about as well, or better
     tried: list[Candidate]
+    fullest: Design | None  # the largest table that can be learnt
     doubts: list[str]
 
 
@@ -69,9 +71,11 @@ def choose(
     def learnable(design: Design) -> bool:
         return ROWS_PER_PARAMETER * design.width * outputs <= len(episodes.actions)
 
+    def small(design: Design) -> bool:
+        return design.family == "mlp" or design.width * outputs <= MOST_PARAMETERS
+
     def tried(designs: list[Design]) -> list[Candidate]:
-        small = [d for d in designs if d.family == "mlp" or d.width * outputs <= MOST_PARAMETERS]
-        return [_held_out(d, sample, choices) for d in small]
+        return [_held_out(d, sample, choices) for d in designs if small(d)]
 
     plain = tried(
         [replace(design, family=f) for f in _families(design, len(sample.actions), family)]
@@ -109,7 +113,19 @@ def choose(
     ]
     if not learnable(chosen.design):
         doubts = ["There are too few rows for so large a policy. Observe less, or log more."]
-    return Choice(chosen, rivals, plain + remembering, doubts[:1])
+    tables = [] if family else _tables(chosen.design, episodes)
+    fullest = next((table for table in tables if small(table) and learnable(table)), None)
+    return Choice(chosen, rivals, plain + remembering, fullest, doubts[:1])
+
+
+def _tables(design: Design, episodes: Episodes) -> list[Design]:
+    """Tables that see no more than `design`, the fullest first."""
+    if design.states is None:
+        return []
+    pairs = len(distinct(episodes.observations[:, : design.observed + 1])[1])
+    timed = design.memory and pairs > len(design.states)  # unless the state already tells the step
+    memories: tuple[Memory, ...] = ("every step", "step", "") if timed else ("",)
+    return [replace(design, family="table", memory=memory) for memory in memories]
 
 
 def _families(design: Design, rows: int, wanted: Family | None) -> list[Family]:

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ragirl_ray import inverse
+from ragirl_ray import inverse, risk
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.inference import checks, states
-from ragirl_ray.inference.choice import Candidate, choose, spaced
+from ragirl_ray.inference.choice import Choice, choose, spaced
 from ragirl_ray.inference.design import Design, Family, Memory, with_history
 from ragirl_ray.inference.dynamics import Finite
 from ragirl_ray.inference.likelihood import Decisions, fit_policy
@@ -19,7 +19,7 @@ from ragirl_ray.inference.simulation import Simulation
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION
 from ragirl_ray.inverse.rivals import reconcile
 from ragirl_ray.inverse.sums import BATCH_ROWS
-from ragirl_ray.inverse.verdicts import doubted
+from ragirl_ray.inverse.verdicts import doubted, is_misfit
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import Measure
 
@@ -44,7 +44,7 @@ class Question:
 def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[str]) -> Result:
     group = _Group(episodes, question)
     choice = choose(group.history, group.design, group.choices, question.family, group.memories)
-    moments, skipped = group.moments(choice.chosen, question.measures)
+    moments, skipped = group.moments(choice.chosen.design, question.measures, choice.chosen.start)
     doubts = doubts + group.doubts + choice.doubts
     fits, girls = [], []
     for each in moments:
@@ -55,10 +55,7 @@ def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[
             skipped[each.measure.label] = error
     if not fits:
         raise next(iter(skipped.values()))
-    fitted = [m for m in question.measures if m.label not in skipped]
-    for rival in choice.rivals:
-        others = {m.measure.label: group.fit(m) for m in group.moments(rival, fitted)[0]}
-        fits = [reconcile(fit, others.get(fit.risk), rival.design.name) for fit in fits]
+    fits = _cross_checked(fits, group, choice)
     notes = [f"{label} was not fitted. {error}" for label, error in skipped.items()]
     fits = [doubted(fit, doubts + checks.misfit_doubts(fit), notes) for fit in fits]
     used = [choice.chosen, *choice.rivals]
@@ -69,6 +66,24 @@ def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[
         episodes=len(episodes),
         predictions=[c.prediction.model_copy(update={"used": c in used}) for c in choice.tried],
     )
+
+
+def _cross_checked(fits: list[Fit], group: "_Group", choice: Choice) -> list[Fit]:
+    """Widens intervals by the answers of other policies.
+
+    Exact gradients weigh rare states far more than the likelihood does, so a smooth policy can
+    predict best and still bias them. The fullest table is noisy, but has no such bias.
+    """
+    standing = [fit for fit in fits if not is_misfit(fit)]
+    answers = {c.design.name: group.refit(standing, c.design, c.start) for c in choice.rivals}
+    if (table := choice.fullest) and table.name not in (*answers, choice.chosen.design.name):
+        exact = [fit for fit in standing if fit.gradients in ("counted", "supplied")]
+        # One who follows a simple rule need not be stationary in all the ways of a table.
+        answers[table.name] = [fit for fit in group.refit(exact, table) if not is_misfit(fit)]
+    for name, others in answers.items():
+        by_risk = {other.risk: other for other in others}
+        fits = [reconcile(fit, by_risk.get(fit.risk), name) for fit in fits]
+    return fits
 
 
 class _Group:
@@ -105,7 +120,8 @@ class _Group:
         if self.simulation or not self.choices:
             return None
         found = states.counted_states(self.episodes, self.choices)
-        if found and self.finished and (found.slow or not found.markov):
+        unchecked = self.design.states is None  # too many, with their clocks, for any table
+        if found and self.finished and (found.slow or unchecked or not found.markov):
             return None  # sampled gradients will do
         if found and not found.markov:
             self.doubts.append(NOT_MARKOV)
@@ -122,13 +138,18 @@ class _Group:
         known = self.states.model.mdp if self.states and self.dynamics else None
         return inverse.fit(moments, self.problem, known)
 
+    def refit(self, fits: list[Fit], design: Design, start: Policy | None = None) -> list[Fit]:
+        """The same measures under another policy."""
+        measures = [risk.measure(fit.risk) for fit in fits]
+        return list(map(self.fit, self.moments(design, measures, start)[0])) if fits else []
+
     def moments(
-        self, candidate: Candidate, measures: list[Measure]
+        self, design: Design, measures: list[Measure], start: Policy | None
     ) -> tuple[list[inverse.Moments], dict[str, InputError]]:
         """The moments of each measure that can be fitted, and why the others cannot."""
-        design, history = candidate.design, self.history
+        history = self.history
         decisions, _ = Decisions.of(design, history.observations, history.actions, self.choices)
-        policy = fit_policy(decisions, candidate.start)
+        policy = fit_policy(decisions, start)
         if policy.gaussian:
             self.doubts += checks.gaussian_doubts(policy, design, spaced(history, PILOT_ROWS))
         countable = self.states is not None and design.memory != "gathered features"
@@ -140,8 +161,8 @@ class _Group:
             skipped = dict.fromkeys(rest, CUT_OFF)
         elif rest:
             found |= zip(rest, self._sampled(design, policy, rest), strict=True)
-        errors = {measure.label: InputError(reason) for measure, reason in skipped.items()}
-        return [found[measure] for measure in measures if measure in found], errors
+        errors = {m.label: InputError(reason) for m, reason in skipped.items()}
+        return [found[m] for m in measures if m in found], errors
 
     def _counted(self, design: Design, policy: Policy, measure: Measure) -> inverse.Moments:
         assert self.states is not None

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ import pytest
 
 import ragirl_ray
 from benchmarks import worlds
-from ragirl_ray import mdp
+from ragirl_ray import envs, mdp
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference import analyse
@@ -259,6 +260,17 @@ def test_a_table_is_not_tried_on_states_that_never_recur():
     log = worlds.investor(rng, 200, m=1, s=0.4, mu=0.5, sigma=1).to_pydict()
     result = first(log | {"wind": rng.normal(size=200)}, observe="wind", **STAKES)
     assert [tried.family for tried in result.predictions] == ["linear"]
+
+
+def test_a_smooth_policys_interval_reaches_the_answer_of_the_fullest_table():
+    """A walker's late, rare steps sway its entropic gradient, and hardly touch the likelihood."""
+    grid = envs.resolve("gridworld", {"horizon": 16}, Path()).build(1)
+    goal = Objective(measure("entropic"), grid.weights, 0.5, 0.05)
+    log = grid.mdp.sample(mdp.solve(grid.mdp, goal), 10_000, np.random.default_rng(0))
+    result = first(log, risk="entropic", gamma=1.0)
+    found = result.fits[0]["aversion"]
+    assert result.policy == "table + step" and "table + every step" in result.fits[0].notes[0]
+    assert found.low <= goal.aversion <= found.high
 
 
 def test_the_actions_unit_changes_nothing_where_lengths_differ():
