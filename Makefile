@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/ragirl sweep quickstart --out runs/quickstart
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check
