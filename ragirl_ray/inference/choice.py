@@ -6,13 +6,10 @@ import numpy as np
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
-from ragirl_ray.estimates import Prediction
 from ragirl_ray.inference.design import MOST_LEVELS, MOST_STATES, Design, Family, Memory
-from ragirl_ray.inference.likelihood import Decisions, fit_policy
+from ragirl_ray.inference.held_out import FOLDS, Candidate, held_out
 from ragirl_ray.inverse.counts import distinct
-from ragirl_ray.policies import Policy, log_softmax
 
-FOLDS = 3
 MOST_ROWS = 300_000  # to choose on; the chosen policy is then fitted to all
 MOST_PARAMETERS = 1_500
 TIE = 2.0  # standard errors of the difference in held-out likelihood
@@ -20,22 +17,6 @@ SMALL_TABLE = 30  # states, up to which a network can add nothing to a table
 ROWS_PER_PARAMETER = 10  # with fewer, a policy learns its own decisions by heart
 ROWS_PER_STATE = 5
 FEWEST_FOR_MLP = 2_000  # rows
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    design: Design
-    scores: np.ndarray  # [cluster]: held-out log-likelihoods
-    prediction: Prediction
-    start: Policy  # one fold's fit
-
-    def lead(self, other: "Candidate") -> float:
-        """How much better it predicts, in standard errors."""
-        gains = self.scores - other.scores
-        return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) + 1e-3))
-
-    def differs(self, other: "Candidate") -> bool:
-        return bool(np.abs(self.scores - other.scores).sum() > 1)
 
 
 @dataclass(frozen=True)
@@ -75,7 +56,7 @@ def choose(
         return design.family == "mlp" or design.width * outputs <= MOST_PARAMETERS
 
     def tried(designs: list[Design]) -> list[Candidate]:
-        return [_held_out(d, sample, choices) for d in designs if small(d)]
+        return [held_out(d, sample, choices) for d in designs if small(d)]
 
     plain = tried(
         [replace(design, family=f) for f in _families(design, len(sample.actions), family)]
@@ -152,40 +133,3 @@ def _memories(design: Design) -> list[Memory]:
 def _simplest(candidates: list[Candidate]) -> Candidate:
     best = max(candidates, key=lambda candidate: candidate.scores.sum())
     return next(candidate for candidate in candidates if best.lead(candidate) <= TIE)
-
-
-def _held_out(design: Design, episodes: Episodes, choices: int) -> Candidate:
-    """Cross-validates by cluster, so that no one's own decisions help to predict them."""
-    decisions, places = Decisions.of(design, episodes.observations, episodes.actions, choices)
-    clusters = np.repeat(np.unique(episodes.clusters, return_inverse=True)[1], episodes.lengths)
-    log_probs, policy = np.empty(len(places)), None
-    chances = np.empty((len(places), choices))
-    for fold in range(FOLDS):
-        held = clusters % FOLDS == fold
-        counts = np.bincount(places[~held], minlength=len(decisions.counts))
-        policy = fit_policy(_counted(decisions, counts), policy)
-        outputs = np.hstack([policy.outputs(inputs) for inputs, _, _ in decisions.batches()])
-        log_probs[held] = policy.score(outputs, decisions.actions)[0][places[held]]
-        if choices:
-            chances[held] = np.exp(log_softmax(outputs)).T[places[held]]
-    assert policy is not None
-    described = _calibration(chances, episodes.actions) if choices else {}
-    prediction = Prediction(family=design.name, log_likelihood=log_probs.mean(), **described)
-    return Candidate(design, np.bincount(clusters, log_probs), prediction, policy)
-
-
-def _counted(decisions: Decisions, counts: np.ndarray) -> Decisions:
-    kept = counts > 0
-    rows, actions = decisions.rows[kept], decisions.actions[kept]
-    return replace(decisions, rows=rows, actions=actions, counts=counts[kept])
-
-
-def _calibration(chances: np.ndarray, actions: np.ndarray) -> dict:
-    """The accuracy; and in ten bins of predicted chance, how often the action was then taken."""
-    taken = actions[:, None] == np.arange(chances.shape[1])
-    bins = np.minimum(chances * 10, 9).astype(int).ravel()
-    sums = [np.bincount(bins, weights) for weights in (chances.ravel(), taken.ravel(), None)]
-    return {
-        "accuracy": (chances.argmax(1) == actions).mean(),
-        "calibration": [(p / n, seen / n, int(n)) for p, seen, n in zip(*sums, strict=True) if n],
-    }

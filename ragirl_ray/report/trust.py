@@ -143,7 +143,8 @@ def _calibration(results: list[Result]) -> Iterator[Chart]:
         ax.grid(True)
     caption = (
         "How often held-out actions happened, against the probability that each policy family "
-        "gave them. Points on the line are well calibrated, and larger ones hold more decisions."
+        "gave them; or for an amount, how often it fell below each predicted quantile. Points on "
+        "the line are well calibrated, and larger ones hold more decisions."
     ) + (" The groups are pooled." if len(results) > NAMED_GROUPS else "")
     yield Chart("calibration", "The fitted policy's calibration", caption, figure)
 

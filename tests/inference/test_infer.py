@@ -255,6 +255,15 @@ def test_where_exact_gradients_would_take_minutes_sampled_ones_answer():
     assert fit.gradients == "sampled" and near(fit["aversion"], goal.aversion)
 
 
+@pytest.mark.parametrize("gaussian", [True, False])
+def test_a_continuous_policy_is_calibrated_only_where_the_actions_are_gaussian(gaussian):
+    rng = np.random.default_rng(0)
+    stake = rng.normal(1, 0.4, 4_000) if gaussian else rng.exponential(1, 4_000)
+    result = first({"stake": stake, "profit": stake * rng.normal(0.5, 1, 4_000)}, **STAKES)
+    predicted, observed, _ = np.transpose(result.predictions[0].calibration)
+    assert (np.abs(predicted - observed).max() < 0.03) == gaussian
+
+
 def test_a_table_is_not_tried_on_states_that_never_recur():
     rng = np.random.default_rng(0)
     log = worlds.investor(rng, 200, m=1, s=0.4, mu=0.5, sigma=1).to_pydict()
