@@ -83,9 +83,8 @@ def sampled(episodes: Episodes, expert: np.ndarray, risk: str, gamma: float) -> 
     policy, cells = table_policy(expert)
     rows = episodes.steps % len(expert) * expert.shape[1] + episodes.observations[:, 0].astype(int)
     seen = replace(episodes, observations=cells[rows], observation_names=(), categories=())
-    return inverse.sampled(
-        policy, next(seen.batches(50_000)), [seen], len(seen), [measure(risk)], gamma
-    )[0]
+    pilot = inverse.Pilot(next(seen.batches(50_000)), len(seen), len(seen))
+    return inverse.sampled(policy, pilot, [seen], [measure(risk)], gamma)[0]
 
 
 def reactive(

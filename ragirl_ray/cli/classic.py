@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ragirl_ray.store.folder import Folder
 
 app = typer.Typer(
-    help="Inverse reinforcement learning that ignores risk, after Ng and Russell.",
+    help="Ng and Russell's methods, which ignore risk.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -36,7 +36,7 @@ def lp(
     ] = None,
     bound: Annotated[float, typer.Option(help="The largest size of any state's reward.")] = 1.0,
 ) -> None:
-    """Find a reward for each state that makes a policy optimal, and write reward.csv."""
+    """Find the states' rewards that make a policy optimal."""
     from ragirl_ray.classic import finite
     from ragirl_ray.readers.arrays_file import read_npz
     from ragirl_ray.store.record import file_digest, versions
@@ -77,7 +77,7 @@ def reproduce(
         str | None, typer.Option(help="A Ray cluster's HOST:PORT. Default: a local Ray.")
     ] = None,
 ) -> None:
-    """Run the paper's four experiments, and draw each true reward beside the recovered one."""
+    """Run the paper's four experiments, and draw the rewards."""
     from ragirl_ray.cli.tables import console, number, table
     from ragirl_ray.report.rewards import outcome_files
     from ragirl_ray.sweep import reproduce as tasks

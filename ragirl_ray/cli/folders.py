@@ -32,7 +32,7 @@ def status(
 
 
 def report(folder: Directory) -> None:
-    """Rebuild report.html, the figures and the LaTeX table of a sweep or an inference."""
+    """Rebuild a folder's report.html, figures and LaTeX table."""
     from ragirl_ray.report import write_report
     from ragirl_ray.store.folder import Folder
     from ragirl_ray.store.lock import locked

@@ -43,7 +43,7 @@ def infer(
     date_order: Annotated[One, _one("day-first|month-first", "Likewise.")] = None,
     known: Annotated[Many, _many("COLUMN", "An observation that is surely no outcome.")] = None,
 ) -> None:
-    """Recover the reward and the aversion to risk behind a log of decisions."""
+    """Recover the reward and risk aversion behind a log of decisions."""
     options = {name: value for name, value in locals().items() if name != "log"}
     options["fix"] = dict(map(_fixed, fix or []))
 

@@ -117,7 +117,7 @@ class RiskLearner(TorchLearner):
         else:
             self._set_head(self.polish.heads[-1] + self.polish.step(basis, self.fastest))
         self.updates += 1
-        if self._sharp_enough():
+        if self.updates == self.expert.holds_sharpness_from:
             self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
         self._freeze()
 
@@ -143,13 +143,6 @@ class RiskLearner(TorchLearner):
             for name, value in state["ascent"].items():
                 setattr(self, name, value)
             self._freeze()
-
-    def _sharp_enough(self) -> bool:
-        """At temperature 0 a policy would sharpen for ever, and never be stationary."""
-        training = self.expert.training
-        sampled = training.step == "natural" and training.estimator != "exact"
-        sharpened = self.updates == training.explore_batches + training.polish_batches // 6
-        return sampled and sharpened and not self.expert.temperature
 
     def _moving(self) -> list[torch.Tensor]:
         return [p for p in self.network.parameters() if p.requires_grad]

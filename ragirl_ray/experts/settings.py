@@ -96,11 +96,23 @@ class Expert(BaseModel):
         episodes = max(self.training.batch_steps // self.env.example.horizon, FEWEST_EPISODES)
         return episodes - episodes % SIBLINGS
 
-    def averaged_episodes(self, iterations: int) -> float:
-        """How many episodes' gradients the final policy zeroes; infinite where none were used."""
+    @property
+    def holds_sharpness_from(self) -> int | None:
+        """The batch at which polishing starts again, with the policy's sharpness held.
+
+        At temperature 0 it would sharpen for ever, and never be stationary.
+        """
         training = self.training
+        if self.temperature or training.step != "natural" or training.estimator == "exact":
+            return None
+        return training.explore_batches + training.polish_batches // 6
+
+    def averaged_episodes(self, iterations: int) -> float:
+        """How many episodes' gradients the final policy zeroes; infinite where it averages none."""
+        training, restart = self.training, self.holds_sharpness_from
         batches = min(iterations * BATCHES_PER_ITERATION, training.most_batches)
-        polished = batches - training.explore_batches
+        first = restart if restart and restart < batches else training.explore_batches
+        polished = batches - first
         if training.step != "natural" or training.estimator == "exact" or polished < 1:
             return math.inf
         return (polished - polished // 3) * self.batch_episodes

@@ -30,6 +30,10 @@ CUT_OFF = (
     "continuation needs few states, discrete actions and a measure with exact gradients, or "
     "--dynamics. Otherwise lower --gamma until the part after the cut is negligible."
 )
+UNCHECKED = (
+    "A smooth policy may bias exact gradients, and there are too many states for a table to check "
+    "it. Observe less or log more, or vouch for a family with --policy."
+)
 NOT_MARKOV = "Outcomes depend on more than the observed state, so its continuation is unsure."
 
 
@@ -44,6 +48,8 @@ class Question:
 def infer_group(name: str, episodes: Episodes, question: Question, doubts: list[str]) -> Result:
     group = _Group(episodes, question)
     choice = choose(group.history, group.design, group.choices, question.family, group.memories)
+    if not (question.family or choice.fullest):
+        group.distrust_exact()
     moments, skipped = group.moments(choice.chosen.design, question.measures, choice.chosen.start)
     doubts = doubts + group.doubts + choice.doubts
     fits, girls = [], []
@@ -120,8 +126,7 @@ class _Group:
         if self.simulation or not self.choices:
             return None
         found = states.counted_states(self.episodes, self.choices)
-        unchecked = self.design.states is None  # too many, with their clocks, for any table
-        if found and self.finished and (found.slow or unchecked or not found.markov):
+        if found and self.finished and (found.slow or not found.markov):
             return None  # sampled gradients will do
         if found and not found.markov:
             self.doubts.append(NOT_MARKOV)
@@ -133,6 +138,13 @@ class _Group:
         if self.finished and not self.dynamics:
             return "step", "every step", "gathered features"
         return ("step", "every step") if states.horizon_of(self.episodes) else ()
+
+    def distrust_exact(self) -> None:
+        """For when no table can check a smooth policy's exact gradients."""
+        if self.finished and not self.dynamics:
+            self.states = None
+        elif self.states:
+            self.doubts.append(UNCHECKED)
 
     def fit(self, moments: inverse.Moments) -> Fit:
         known = self.states.model.mdp if self.states and self.dynamics else None
@@ -183,8 +195,9 @@ class _Group:
         def shards() -> Iterator[Episodes]:
             return map(seen, self.history.batches(BATCH_ROWS))
 
-        pilot = seen(spaced(self.history, PILOT_ROWS))
-        arguments = policy, pilot, shards(), self.clusters, measures, self.problem.gamma
+        part = seen(spaced(self.history, PILOT_ROWS))
+        pilot = inverse.Pilot(part, len(self.history), self.clusters)
+        arguments = policy, pilot, shards(), measures, self.problem.gamma
         if self.simulation:
             fresh, doubts = self.simulation.run(design, policy)
             self.doubts += [doubt for doubt in doubts if doubt not in self.doubts]

@@ -49,7 +49,7 @@ class Simulation:
         while sum(len(batch.actions) for batch in batches) < STEPS / 2 * min(self.env.horizon, 2):
             batch = rollout(self.env, _Actor(self, design, policy), len(batches))
             if not batches:
-                doubts = self._unlike(self._as_logged(batch.observations))
+                doubts = self._unlike(batch)
             actions = batch.actions if self.choices else (batch.actions - self.centre) / self.spread
             batches.append(
                 replace(
@@ -70,13 +70,18 @@ class Simulation:
         rows[:, design.observed] = np.minimum(steps, design.steps - 1)
         return design(rows)
 
-    def _unlike(self, simulated: np.ndarray) -> list[str]:
+    def _unlike(self, batch: Episodes) -> list[str]:
         """Columns that differ grossly from the log's are in another order, or another unit."""
-        names = self.log.observation_names or range(1, len(simulated.T) + 1)
-        for name, logged, own in zip(names, self.log.observations.T, simulated.T, strict=False):
-            least, most = sorted((logged.std(), own.std()))
-            shifted = abs(logged.mean() - own.mean()) > MOST_SHIFT * most + 1e-5 * abs(own.mean())
-            if shifted or most > MOST_STRETCH * least + 1e-5 * abs(own.mean()):
+        log, simulated = self.log, self._as_logged(batch.observations)
+        # Each step counts as much as it does in the log, which may have been cut off early.
+        counts = np.bincount(log.steps, minlength=self.env.horizon)[batch.steps]
+        mass = counts / np.bincount(batch.steps)[batch.steps]
+        names = log.observation_names or range(1, len(simulated.T) + 1)
+        for name, logged, own in zip(names, log.observations.T, simulated.T, strict=False):
+            mean = np.average(own, weights=mass)
+            spreads = logged.std(), np.sqrt(np.average((own - mean) ** 2, weights=mass))
+            least, most = np.sort(spreads) + 1e-5 * abs(mean)  # a constant has rounding errors
+            if abs(logged.mean() - mean) > MOST_SHIFT * most or most > MOST_STRETCH * least:
                 return [
                     f"The observation {name!r} is far from what --dynamics shows in its place. "
                     "Check the order and the units of --observe."

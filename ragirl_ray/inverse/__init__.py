@@ -8,7 +8,7 @@ from ragirl_ray.inverse.bounds import fit_bounds
 from ragirl_ray.inverse.counted import Counted
 from ragirl_ray.inverse.girl import fit_girl
 from ragirl_ray.inverse.moments import Moments
-from ragirl_ray.inverse.passes import sampled, simulated, whole
+from ragirl_ray.inverse.passes import Pilot, sampled, simulated, whole
 from ragirl_ray.inverse.problem import Problem
 from ragirl_ray.inverse.rivals import compare
 from ragirl_ray.inverse.verdicts import fit_gmm
@@ -17,6 +17,7 @@ from ragirl_ray.mdp import FiniteMDP
 __all__ = [
     "Counted",
     "Moments",
+    "Pilot",
     "Problem",
     "compare",
     "fit",

@@ -1,7 +1,7 @@
 """The ways from episodes to sampled moments. Each makes one pass, for all of its measures."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,36 +27,43 @@ FEWEST_SAMPLED = 15  # decisions expected to speak to a direction, for a nearly 
 PILOT_OUTPUTS = 300_000  # rows times the head's outputs, which bounds the memory
 
 
+@dataclass(frozen=True)
+class Pilot:
+    """A fair part of a sample, to choose directions from, and the size of the whole."""
+
+    episodes: Episodes
+    total: int  # of episodes
+    clusters: int
+
+
 def sampled(
     policy: Policy,
-    pilot: Episodes,
+    pilot: Pilot,
     shards: Iterable[Episodes],
-    clusters: int,
     measures: Sequence[Measure],
     gamma: float,
     fitted: bool = False,
 ) -> list[Moments]:
-    """`pilot` is a fair sample, to choose directions from. A `fitted` policy adds its own noise."""
-    directions = _directions(policy, pilot, clusters)
+    """A `fitted` policy adds its own noise."""
+    directions = _directions(policy, pilot)
     reducer = Reducer(policy, directions, tuple(measures), gamma)
     sums = reducer(shards)
     if fitted:
-        errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
+        errors = np.tensordot(sums.pulls, reducer.slopes(pilot.episodes), 1)
         sums = replace(sums, columns=sums.columns + sums.episodes.sum() * errors)
-    return _moments(reducer, sums, pilot, len(sums.episodes))
+    return _moments(reducer, sums, pilot.episodes, len(sums.episodes))
 
 
 def simulated(
     fresh: list[Episodes],
     policy: Policy,
-    pilot: Episodes,
+    pilot: Pilot,
     shards: Iterable[Episodes],
-    clusters: int,
     measures: Sequence[Measure],
     gamma: float,
 ) -> list[Moments]:
     """Gradients from `fresh` episodes of a policy that was fitted to the log in `shards`."""
-    directions = _directions(policy, pilot, clusters)
+    directions = _directions(policy, pilot)
     reducer = Reducer(policy, directions, tuple(measures), gamma)
     sums, pulls = reducer(fresh), reducer(shards).pulls
     # Moving the policy changes each episode's gradient, and also which episodes happen.
@@ -70,7 +77,7 @@ def simulated(
         totals=np.pad(sums.totals, ((0, len(pulls)), (0, 0))),
         episodes=np.pad(sums.episodes, (0, len(pulls))),
     )
-    return _moments(reducer, sums, pilot, len(pulls))
+    return _moments(reducer, sums, pilot.episodes, len(pulls))
 
 
 def whole(
@@ -96,17 +103,18 @@ def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, clusters: int) -> li
     return found
 
 
-def _directions(policy: Policy, pilot: Episodes, clusters: int) -> Directions:
-    stride = -(-len(pilot.actions) * len(policy.head) // PILOT_OUTPUTS)
-    basis, outputs = policy.forward(pilot.observations[::stride])
+def _directions(policy: Policy, pilot: Pilot) -> Directions:
+    seen, rng = pilot.episodes, np.random.default_rng(0)
+    rows = np.sort(rng.permutation(len(seen.actions))[: PILOT_OUTPUTS // len(policy.head)])
+    basis, outputs = policy.forward(seen.observations[rows])
     # Sampled gradients have heavy tails, so their covariance is learnt slowly.
-    limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
-    found = leading(policy.fisher(basis) / len(basis.T), most_directions(clusters, limit))
-    scores = found.scores(basis, policy.score(outputs, pilot.actions[::stride])[1])
+    limit = int(np.clip(0.7 * np.sqrt(pilot.clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
+    found = leading(policy.fisher(basis) / len(rows), most_directions(pilot.clusters, limit))
+    scores = found.scores(basis, policy.score(outputs, seen.actions[rows])[1])
     kept = speakers(scores, np.ones(len(scores))) > FEWEST_DECISIONS
     if not policy.gaussian:
         # Where a rare action was never taken, the scores are small, steady and all one way.
-        share = len(np.unique(pilot.clusters)) / clusters / stride
+        share = len(seen) / pilot.total * len(rows) / len(seen.actions)
         counts = np.exp(log_softmax(outputs.astype(float))).T / share
         kept &= found.expected(basis, counts) > FEWEST_SAMPLED
     return found.only(kept)

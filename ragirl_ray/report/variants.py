@@ -5,6 +5,7 @@ from typing import Any
 from ragirl_ray.estimates import Result
 from ragirl_ray.report.findings import family, grouped
 
+SETTINGS = ("temperature", "gamma", "episodes", "fit", "methods")
 LONGEST_VALUE = 12  # characters; a longer value, such as a map, is given a number
 
 
@@ -24,9 +25,10 @@ def told_apart(results: list[Result], resolved: dict[str, Any]) -> list[Result]:
 def _settings(expert: str, resolved: dict[str, Any]) -> dict[str, str]:
     own = resolved["experts"][expert]
     env = resolved["environments"][own["env"]]
-    found = env["options"] | own["training"] | {k: own[k] for k in ("temperature", "gamma")}
+    found = env["options"] | own["training"] | {key: own[key] for key in SETTINGS}
+    found |= {f"fixed {name}": value for name, value in own["fix"].items()}
     found |= {f"weight:{name}": value for name, value in (env["weights"] or {}).items()}
-    found |= {"horizon": env["horizon"] or found.get("horizon"), "episodes": own["episodes"]}
+    found["horizon"] = env["horizon"] or found.get("horizon")
     found["prices"] = found.pop("closes", None)
     return {key: f"{v:g}" if isinstance(v, float) else str(v) for key, v in found.items()}
 
@@ -34,7 +36,7 @@ def _settings(expert: str, resolved: dict[str, Any]) -> dict[str, str]:
 def _labels(settings: dict[str, dict[str, str]]) -> dict[str, str]:
     words: dict[str, list[str]] = {expert: [] for expert in settings}
     for key in sorted({key for own in settings.values() for key in own}):
-        values = {expert: own.get(key, "default") for expert, own in settings.items()}
+        values = {expert: own.get(key, "unset") for expert, own in settings.items()}
         kinds = list(dict.fromkeys(values.values()))
         long = max(map(len, kinds)) > LONGEST_VALUE
         for expert, value in values.items() if len(kinds) > 1 else ():

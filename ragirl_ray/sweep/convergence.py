@@ -36,8 +36,9 @@ def with_doubts(fit: Fit, history: Sequence[Progress]) -> Fit:
         return fit
     left = history[-1].gradient_to_noise
     if left is None or left > FAR_FROM_CONVERGED:
-        return doubted(fit, [UNFINISHED], [])
-    if left <= 1 or not _sharpening(history) or fit["temperature"].fixed:
+        fit = doubted(fit, [UNFINISHED], [])
+    converged = left is not None and left <= 1
+    if converged or not _sharpening(history) or fit["temperature"].fixed:
         return fit
     rows = [_from_zero(row) if row.parameter == "temperature" else row for row in fit.estimates]
     return doubted(fit.model_copy(update={"estimates": rows}), [], [STILL_SHARPENING])

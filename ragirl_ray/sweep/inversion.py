@@ -131,9 +131,10 @@ class _Observed:
     def _sampled(self, measures: list[risk.Measure]) -> list[inverse.Moments]:
         shards = iter(self.sample.shards())
         first = next(shards)
-        clusters, pilot = self.sample.episodes // first.siblings, next(first.batches(PILOT_STEPS))
+        total = self.sample.episodes
+        pilot = inverse.Pilot(next(first.batches(PILOT_STEPS)), total, total // first.siblings)
         rest = chain([first], shards)
-        return inverse.sampled(self.policy, pilot, rest, clusters, measures, self.problem.gamma)
+        return inverse.sampled(self.policy, pilot, rest, measures, self.problem.gamma)
 
     def _counted(self, measures: list[risk.Measure]) -> list[inverse.Moments]:
         assert self.env.mdp is not None

@@ -21,9 +21,12 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.checks import misfit_doubts
+from ragirl_ray.inference.simulation import Simulation
 from ragirl_ray.inference.states import counted_states
+from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
+from ragirl_ray.rollout import rollout
 
 RISK, GAMMA = "mean-variance", 0.8
 TASK = worlds.random_mdp(np.random.default_rng(0), states=4, features=2, steps=5)
@@ -262,6 +265,22 @@ def test_a_continuous_policy_is_calibrated_only_where_the_actions_are_gaussian(g
     result = first({"stake": stake, "profit": stake * rng.normal(0.5, 1, 4_000)}, **STAKES)
     predicted, observed, _ = np.transpose(result.predictions[0].calibration)
     assert (np.abs(predicted - observed).max() < 0.03) == gaussian
+
+
+def test_a_log_that_was_cut_off_early_still_looks_like_its_environment():
+    env = envs.resolve("portfolio", {}, Path()).build(400)
+    whole = rollout(env, Policy((), np.zeros((1, 8), np.float32)), seed=0)
+    early = {name: getattr(whole, name)[whole.steps < 12] for name in ("actions", "features")}
+    early |= {"observations": whole.observations[whole.steps < 12], "lengths": np.full(400, 12)}
+    log = replace(whole, cut_off=np.ones(400, bool), **early)
+    assert Simulation("portfolio", log)._unlike(whole) == []
+
+
+def test_exact_gradients_that_no_table_can_check_give_way_to_sampled_ones():
+    task = worlds.random_mdp(np.random.default_rng(0), states=12, features=2, steps=2)
+    log = task.sample(mdp.solve(task, GOAL, True), 100, np.random.default_rng(1))
+    assert counted_states(log, 3) and first(log).fits[0].gradients != "counted"
+    assert "too many states" in " ".join(first(log, dynamics=task).fits[0].notes)
 
 
 def test_a_table_is_not_tried_on_states_that_never_recur():

@@ -9,6 +9,7 @@ ENVS = {
 
 def envs_of(*experts):
     shared = {"gamma": 1.0, "episodes": 100, "training": {"step": "natural"}}
+    shared |= {"fit": None, "methods": ["gmm"], "fix": {}}
     results, settings = [], {}
     for number, (aversion, temperature, env) in enumerate(experts):
         known = {"env": "grid", "risk": "entropic", "seed": 0, "aversion": aversion}

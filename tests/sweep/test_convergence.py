@@ -28,12 +28,13 @@ def history(entropies, left):
         ([0.9, 0.5, 0.3], 2, ["ok", "not identified"]),
         ([0.1, -1.0, -1.5], 2, ["ok", "not identified"]),
         ([0.9, 0.5, 0.5], 6, ["not identified"] * 2),
+        ([0.9, 0.5, 0.3], 6, ["not identified"] * 2),
     ],
 )
 def test_unfinished_training_withholds_what_it_biases(entropies, left, verdicts):
     fit = with_doubts(FIT, history(entropies, left))
     assert [row.verdict for row in fit.estimates] == verdicts
-    assert (fit["temperature"].low == 0) == (verdicts[0] != verdicts[1])
+    assert (fit["temperature"].low == 0) == (left > 1 and entropies[2] < entropies[1])
 
 
 @pytest.mark.parametrize(("env", "expected"), [("portfolio", 2.0), ("gridworld", 0.0)])
