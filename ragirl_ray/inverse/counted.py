@@ -15,14 +15,21 @@ from ragirl_ray.inverse.moments import (
     most_directions,
 )
 from ragirl_ray.inverse.problem import AVERSION, TEMPERATURE
+from ragirl_ray.mdp.chain import Chain
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.entropic import Entropic
 from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.mean_volatility import MeanVolatility
 from ragirl_ray.risk.objective import Objective
 
 MOST_DIRECTIONS = {False: 32, True: 160}  # of a known policy, and of a fitted one
 MOST_GUESSED = 0.01  # the share of a policy's departures that may go to untried actions
+RARE_VISITS, MOST_RARE = 30, 0.005  # the share of decisions that risk may move to rarer states
+RARE_PATHS = (
+    "At this aversion, states that the log seldom visits weigh heavily, and the policy fitted "
+    "there biases the answer. Log more episodes."
+)
 
 
 class Counted(Moments):
@@ -90,6 +97,18 @@ class Counted(Moments):
         policy = np.exp(self.log_policy[..., 0])
         neutral = replace(averse, aversion=0.0)
         return mdp.value(self.task, policy, neutral), mdp.value(self.task, policy, averse)
+
+    def doubts_at(self, theta: np.ndarray) -> tuple[str, ...]:
+        """An exponential utility dwells on bad paths, where a fitted policy may be a guess."""
+        if not (self.fitted and self.task.horizon and isinstance(self.measure, Entropic)):
+            return self.doubts
+        chain = Chain(self.task, np.exp(self.log_policy), self.gamma)
+        _, slope = chain.tilted(self.task.features @ theta[:AVERSION, None], -theta[AVERSION])
+        tilted = (chain.flow * slope).sum((2, 3, 4))
+        seen = self.visits if self.timed else np.broadcast_to(self.visits.sum(0), tilted.shape)
+        rare = seen < RARE_VISITS
+        excess = tilted[rare].sum() / tilted.sum() - self.visits[rare].sum() / self.visits.sum()
+        return self.doubts + (RARE_PATHS,) * bool(excess > MOST_RARE)
 
     def objective(self, thetas: np.ndarray) -> Objective:
         numbers = thetas[:AVERSION], thetas[AVERSION], thetas[TEMPERATURE]

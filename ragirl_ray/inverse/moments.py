@@ -108,6 +108,10 @@ class Moments(ABC):
         """Whether the utility is all but constant, so that it would explain any behaviour."""
         return False
 
+    def doubts_at(self, theta: np.ndarray) -> tuple[str, ...]:
+        """`doubts`, and any more that these parameters raise."""
+        return self.doubts
+
     def rough(self) -> Self:
         """A cheaper stand-in, good enough to search for minima with."""
         return self

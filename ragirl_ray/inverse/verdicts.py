@@ -48,7 +48,7 @@ def fit_gmm(moments: Moments, problem: Problem, wanted: Collection[str] | None =
         if name == "aversion":
             curve = [(x * space.units[AVERSION], y) for x, y in found[0].curve]
             cutoff = found[0].cutoff
-    doubts = list(moments.doubts)
+    doubts = list(moments.doubts_at(theta))
     if _indifferent(rows):
         doubts.append(INDIFFERENT)
         rows = {name: _unbounded(row, moments.measure) for name, row in rows.items()}

@@ -297,7 +297,9 @@ def test_a_smooth_policys_interval_reaches_the_answer_of_the_fullest_table():
     log = grid.mdp.sample(mdp.solve(grid.mdp, goal), 10_000, np.random.default_rng(0))
     result = first(log, risk="entropic", gamma=1.0)
     found = result.fits[0]["aversion"]
-    assert result.policy == "table + step" and "table + every step" in result.fits[0].notes[0]
+    assert result.policy == "table + step" and "table + every step" in " ".join(
+        result.fits[0].notes
+    )
     assert found.low <= goal.aversion <= found.high
 
 

@@ -126,6 +126,16 @@ def test_an_action_too_rare_to_be_seen_does_not_make_an_exact_expert_a_misfit():
     assert fit.criterion < 4 * fit.freedom and near(fit["aversion"], goal.aversion)
 
 
+def test_a_fitted_policy_is_doubted_where_aversion_dwells_on_states_seldom_seen():
+    grid = envs.resolve("gridworld", {"horizon": 16}, Path()).build(1)
+    policy = mdp.solve(grid.mdp, Objective(measure("entropic"), grid.weights, 2.0, 0.05))
+    moments = counted(episodes_of(policy, 5_000, grid.mdp), policy, "entropic", 1.0, grid.mdp)
+    averse, neutral = (np.array([1, 0.1, aversion, 0.05, 0]) for aversion in (2, 0))
+    assert not moments.doubts_at(averse)
+    moments.fitted = True
+    assert "seldom visits" in moments.doubts_at(averse)[0] and not moments.doubts_at(neutral)
+
+
 def test_the_closed_form_for_aversion_is_the_shortest_gradient():
     policy = expert("mean-variance")
     moments = sampled(episodes_of(policy, 500), policy, "mean-variance", GAMMA)
