@@ -46,7 +46,7 @@ class Market(gym.Env):
 
 
 def expert_case(folder: Path, episodes: int, horizon: int, features: int | None = None) -> None:
-    """Samples, stores and inverts a random network; its cost is that of a trained one."""
+    """Samples, stores and inverts a random network. It is a misfit, which is the slow case."""
     if features:
         weights = {f"f{i}": 1.0 for i in range(features)}
         spec = envs.resolve(

@@ -78,6 +78,29 @@ class Episodes:
         """[step, episode]: whether the episode has that step."""
         return np.arange(self.lengths.max())[:, None] < self.lengths
 
+    @cached_property
+    def apart(self) -> np.ndarray:
+        """[k - 1, episode, step]: whether it sees otherwise than its sibling k places on."""
+        size, seen, live = self.siblings, self.padded(self.observations.T), self.live.T
+        apart = np.empty((size - 1, *live.shape), bool)
+        for k in range(1, size):
+            # Comparing across groups too wastes work, but whole arrays are faster than pieces.
+            differ = (seen[:, k:] != seen[:, :-k]).any(0) | (live[k:] != live[:-k])
+            for i in range(size - k):
+                apart[k - 1, i::size] = apart[-k, i + k :: size] = differ[i::size]
+        return apart
+
+    def distinct_views(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that no earlier sibling repeats at their step, and each row's place in those."""
+        size, steps = self.siblings, np.arange(len(self.live))
+        rows = self.starts[:, None] + steps
+        for k in range(1, size):
+            for i in range(size - k):
+                np.copyto(rows[i + k :: size], rows[i::size], where=~self.apart[k - 1, i::size])
+        rows = rows[self.live.T]
+        own = rows == np.arange(len(rows))
+        return np.flatnonzero(own), (np.cumsum(own) - 1)[rows]
+
     def padded(self, values: np.ndarray) -> np.ndarray:
         """[..., row] to [..., episode, step], with zeros after each episode's end."""
         shape = (*values.shape[:-1], *self.live.T.shape)

@@ -62,3 +62,15 @@ def test_select_takes_whole_episodes():
 def test_faults_are_named(change, words):
     with pytest.raises(InputError, match=words):
         replace(episodes_of([2, 1]), **change)
+
+
+def test_distinct_views_are_the_first_of_each_groups_equal_observations_at_a_step():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 6, 40)
+    seen, groups = rng.integers(2, size=(lengths.sum(), 2)) * 1.0, np.arange(40) // 4
+    rest = np.zeros(len(seen), int), seen, ("a", "b"), lengths, np.zeros(40, bool), groups
+    episodes = Episodes(seen, *rest, siblings=4)
+    keys = np.column_stack([groups.repeat(lengths), episodes.steps, seen])
+    _, earliest, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    first, places = episodes.distinct_views()
+    assert np.array_equal(first[places], earliest[kinds]) and len(first) == len(earliest)

@@ -129,7 +129,7 @@ class Reducer:
         self, batch: Episodes
     ) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
         """The log-probabilities, and a function that sums scores times multipliers over groups."""
-        basis, outputs = self.policy.forward(batch.observations)
+        basis, outputs = _forward(self.policy, batch)
         log_probs, slopes = self.policy.score(outputs, batch.actions)
         layers = [(basis, slopes)]
         if self.directions is None:
@@ -176,6 +176,15 @@ class Reducer:
         groups = scores.reshape(-1, siblings, scores.shape[1])
         centred = (groups - groups.mean(1, keepdims=True)) * (siblings / (siblings - 1))
         return centred.reshape(scores.shape)
+
+
+def _forward(policy: Policy, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """`policy.forward`, run only once for siblings that see the same at a step."""
+    if batch.siblings == 1 or not batch.markov or not policy.hidden:
+        return policy.forward(batch.observations)
+    first, places = batch.distinct_views()
+    basis, outputs = policy.forward(batch.observations.T.take(first, 1).T)
+    return np.ascontiguousarray(basis.T).take(places, 0).T, outputs.take(places, 1)
 
 
 def _batches(shards: Iterable[Episodes]) -> Iterator[Episodes]:

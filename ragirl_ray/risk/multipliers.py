@@ -83,11 +83,5 @@ def _to_go(terms: np.ndarray) -> np.ndarray:
 
 def _apart(episodes: Episodes) -> np.ndarray:
     """[step, sibling, 1, episode]: 0 where an episode sees what its sibling sees, otherwise 1."""
-    size, seen, live = episodes.siblings, episodes.padded(episodes.observations.T), episodes.live.T
-    apart = np.empty((size - 1, 1, *live.shape), bool)
-    for k in range(1, size):
-        # Comparing across groups too wastes work, but whole arrays are faster than their pieces.
-        differ = (seen[:, k:] != seen[:, :-k]).any(0) | (live[k:] != live[:-k])
-        for i in range(size - k):
-            apart[k - 1, 0, i::size] = apart[-k, 0, i + k :: size] = differ[i::size]
-    return np.ascontiguousarray(apart.transpose(3, 0, 1, 2), episodes.features.dtype)
+    by_step = episodes.apart.transpose(2, 0, 1)[:, :, None]
+    return np.ascontiguousarray(by_step, episodes.features.dtype)
