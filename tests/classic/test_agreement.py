@@ -31,7 +31,8 @@ def test_maxent_agrees_with_gmm_on_the_same_episodes(seed):
     logits = np.log(expert[..., 1:] / expert[..., :1]).reshape(-1, ACTIONS - 1).T
     policy = Policy((), np.c_[logits, np.zeros(ACTIONS - 1)])
 
-    (moments,) = inverse.sampled(policy, episodes, [episodes], len(episodes), [risk], GAMMA)
+    pilot = inverse.Pilot(episodes, len(episodes), len(episodes))
+    (moments,) = inverse.sampled(policy, pilot, [episodes], [risk], GAMMA)
     fit = inverse.fit_gmm(moments, inverse.Problem(NAMES, GAMMA, {"aversion": 0, "temperature": 1}))
     ours = [fit[f"weight:{name}"].estimate for name in NAMES]
     assert maxent.recover(mdp, episodes, GAMMA).weights == pytest.approx(ours, abs=0.05)

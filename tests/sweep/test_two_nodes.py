@@ -43,7 +43,7 @@ def cluster(tmp_path_factory, reference):
 
     with started(ROOT / "cluster/two-nodes.sh", variables=variables) as script:
         lines = [script.stdout.readline() for _ in range(4)]
-        assert lines[-1].startswith("Ready"), lines
+        assert lines[-1].startswith("Ready"), "".join([*lines, script.stdout.read()])
         yield SimpleNamespace(
             traps=traps,
             url=url,
