@@ -26,9 +26,17 @@ def until(condition, what):
     return found
 
 
+_PORTS = iter(range(21_000, 32_000, 2))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Free, as is the next one; and below the ports that the kernel gives to other sockets."""
+    for port in _PORTS:
+        with suppress(OSError):
+            for each in port, port + 1:
+                socket.create_server(("127.0.0.1", each)).close()
+            return port
+    raise OSError("No port is free.")
 
 
 class Traps:
