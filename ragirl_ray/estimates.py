@@ -52,6 +52,10 @@ class Fit(Record):
     def __getitem__(self, parameter: str) -> Estimate:
         return {estimate.parameter: estimate for estimate in self.estimates}[parameter]
 
+    @property
+    def misfit(self) -> bool:
+        return any(estimate.verdict == "misfit" for estimate in self.estimates)
+
 
 class Progress(Record):
     """One training iteration, averaged over its batches."""

@@ -8,7 +8,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference.design import Design
 from ragirl_ray.inverse.gmm import MOST_UNEXPLAINED
-from ragirl_ray.inverse.verdicts import is_misfit, rejected
+from ragirl_ray.inverse.verdicts import rejected
 from ragirl_ray.policies import Policy
 
 MOST_ACTIONS = 100
@@ -68,7 +68,7 @@ def gaussian_doubts(policy: Policy, design: Design, sample: Episodes) -> list[st
 def misfit_doubts(fit: Fit) -> list[str]:
     """A trained expert's small error is noise. In a log it may be a hidden cause, which biases."""
     statistic, freedom = fit.criterion or 0, fit.freedom or 0
-    if is_misfit(fit):
+    if fit.misfit:
         return []
     if rejected(statistic, freedom, 1e-4) and statistic >= 3 * freedom:
         return ["The data clearly reject the model, if only narrowly. Something may be unobserved."]

@@ -103,8 +103,9 @@ def _tables(design: Design, episodes: Episodes) -> list[Design]:
     """Tables that see no more than `design`, the fullest first."""
     if design.states is None:
         return []
-    pairs = len(distinct(episodes.observations[:, : design.observed + 1])[1])
-    timed = design.memory and pairs > len(design.states)  # unless the state already tells the step
+    pairs = episodes.observations[:, : design.observed + 1]  # of a state and a step
+    # A state that already tells the step needs no memory of it.
+    timed = design.memory and len(distinct(pairs)[1]) > len(design.states)
     memories: tuple[Memory, ...] = ("every step", "step", "") if timed else ("",)
     return [replace(design, family="table", memory=memory) for memory in memories]
 

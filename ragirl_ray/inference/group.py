@@ -19,7 +19,7 @@ from ragirl_ray.inference.simulation import Simulation
 from ragirl_ray.inverse.moments import CLUSTERS_PER_DIRECTION
 from ragirl_ray.inverse.rivals import reconcile
 from ragirl_ray.inverse.sums import BATCH_ROWS
-from ragirl_ray.inverse.verdicts import doubted, is_misfit
+from ragirl_ray.inverse.verdicts import doubted
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import Measure
 
@@ -78,14 +78,14 @@ def _cross_checked(fits: list[Fit], group: "_Group", choice: Choice) -> list[Fit
     """Widens intervals by the answers of other policies.
 
     Exact gradients weigh rare states far more than the likelihood does, so a smooth policy can
-    predict best and still bias them. The fullest table is noisy, but has no such bias.
+    predict best and still bias them. The fullest table is noisier, but smooths nothing.
     """
-    standing = [fit for fit in fits if not is_misfit(fit)]
+    standing = [fit for fit in fits if not fit.misfit]
     answers = {c.design.name: group.refit(standing, c.design, c.start) for c in choice.rivals}
     if (table := choice.fullest) and table.name not in (*answers, choice.chosen.design.name):
         exact = [fit for fit in standing if fit.gradients in ("counted", "supplied")]
         # One who follows a simple rule need not be stationary in all the ways of a table.
-        answers[table.name] = [fit for fit in group.refit(exact, table) if not is_misfit(fit)]
+        answers[table.name] = [fit for fit in group.refit(exact, table) if not fit.misfit]
     for name, others in answers.items():
         by_risk = {other.risk: other for other in others}
         fits = [reconcile(fit, by_risk.get(fit.risk), name) for fit in fits]
@@ -200,6 +200,6 @@ class _Group:
         arguments = policy, pilot, shards(), measures, self.problem.gamma
         if self.simulation:
             fresh, doubts = self.simulation.run(design, policy)
-            self.doubts += [doubt for doubt in doubts if doubt not in self.doubts]
+            self.doubts += doubts
             return inverse.simulated(fresh, *arguments)
         return inverse.sampled(*arguments, fitted=True)

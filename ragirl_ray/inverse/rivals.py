@@ -1,7 +1,7 @@
 """Several fits of one expert: which risk measures explain it, and whether policies agree."""
 
 from ragirl_ray.estimates import Estimate, Fit
-from ragirl_ray.inverse.verdicts import WIDEST, is_misfit, rejected, withhold
+from ragirl_ray.inverse.verdicts import WIDEST, rejected, withhold
 
 MARGIN = 6.0  # of J, in units of its own scale: a likelihood ratio of about 20
 
@@ -11,7 +11,7 @@ def compare(fits: list[Fit]) -> list[Fit]:
     judged = [fit for fit in fits if fit.criterion is not None]
     if len(judged) < 2:
         return fits
-    failed = {fit.risk for fit in judged if is_misfit(fit)}
+    failed = {fit.risk for fit in judged if fit.misfit}
     beaten = {a.risk for a in judged if any(_beats(b, a) for b in judged if b.risk not in failed)}
     standing = "tie" if len(judged) - len(failed | beaten) > 1 else "best"
 

@@ -119,10 +119,6 @@ def rejected(statistic: float | None, freedom: int | None, level: float = REJECT
     return bool(freedom and chi2.sf(statistic, freedom) < level)
 
 
-def is_misfit(fit: Fit) -> bool:
-    return any(row.verdict == "misfit" for row in fit.estimates)
-
-
 def withhold(estimate: Estimate, verdict: Verdict | None) -> Estimate:
     """The estimate under a verdict that overrides `ok`; `misfit` overrides any."""
     if verdict is None or estimate.verdict == "misfit" or (estimate.fixed and verdict != "misfit"):

@@ -89,7 +89,7 @@ def _standing(result: Result) -> str:
 
 
 def _misfit(fit: Fit) -> bool:
-    return fit.explains == "misfit" or any(e.verdict == "misfit" for e in fit.estimates)
+    return fit.explains == "misfit" or fit.misfit
 
 
 def _doubters(result: Result, fit: Fit) -> list[Fit]:
