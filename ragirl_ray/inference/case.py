@@ -63,10 +63,10 @@ class Case:
     @cached_property
     def obstacle(self) -> Finding | None:
         """What makes any fit pointless."""
-        evidence, problem = self.evidence, self.evidence.problem
-        if evidence.policy or evidence.dynamics:
+        if not self._logged_outcomes:
             return None
-        return log.constant_scale(evidence.episodes, problem) or log.padding(evidence.episodes)
+        episodes = self.evidence.episodes
+        return log.constant_scale(episodes, self.evidence.problem) or log.padding(episodes)
 
     def findings(self, fit: Fit) -> list[Finding]:
         """All that the checks of the evidence have against a fit."""
@@ -76,12 +76,16 @@ class Case:
         if self.states and fit.gradients == "counted":
             found.append(odds.not_markov(self.states))
         if self._logged_outcomes:
-            found.append(log.no_risk(self.evidence, fit))
+            found.append(log.no_risk(self._luck, self.evidence.problem, fit))
         return list(filter(None, found))
 
     @property
     def _logged_outcomes(self) -> bool:
         return not (self.evidence.policy or self.evidence.dynamics)
+
+    @cached_property
+    def _luck(self) -> float:
+        return log.luck(self.evidence.episodes)
 
     @cached_property
     def _cloning(self) -> tuple[Clone, Choice]:

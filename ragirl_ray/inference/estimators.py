@@ -1,6 +1,7 @@
 """Which estimators a case calls for, and which of them speaks."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
@@ -9,7 +10,7 @@ from ragirl_ray.inference import gradient, likelihood
 from ragirl_ray.inference.case import Case
 from ragirl_ray.inference.checks import agreement
 from ragirl_ray.inference.evidence import Evidence
-from ragirl_ray.inference.gradient.sources import CUT_OFF
+from ragirl_ray.inference.gradient.sources import CUT_OFF, cut_short
 from ragirl_ray.risk import Measure, Preference
 
 NO_ODDS = (
@@ -22,30 +23,17 @@ def fits_of(
     case: Case, preferences: Sequence[Preference] | None, methods: Sequence[str] | None
 ) -> list[Fit]:
     """On a log with few states both estimators run, asked or not, since each checks the other."""
-    evidence, asked = case.evidence, list(methods or ())
-    measures = measures_of(evidence, preferences)
+    asked, measures = list(methods or ()), measures_of(case.evidence, preferences)
     by_gradient = [method for method in asked if method in gradient.METHODS]
-    if evidence.people or not measures or (evidence.stated and not by_gradient):
-        if by_gradient:
-            fault = "cannot fit --person" if evidence.people else "needs a measure of episodes"
-            raise InputError(f"--method {by_gradient[0]} {fault}. Leave it out.")
+    if _likelihood_alone(case.evidence, measures, by_gradient):
         return _likelihoods(case, preferences)
     if "likelihood" in asked or (not asked and len(measures) < len(preferences or ())):
         likely = _likelihoods(case, preferences)
     else:
-        likely = _if_possible(lambda: _unasked_likelihoods(case, preferences, measures))
-
-    def gradients() -> list[Fit]:
-        if not (case.states or evidence.dynamics or evidence.policy or evidence.finished):
-            raise InputError(CUT_OFF)  # now, rather than after a policy has been cloned
-        wanted = by_gradient or (["gmm"] if asked else ["gmm", "girl"])
-        return gradient.fits(evidence, case.states, case.observed, measures, wanted)
-
+        likely = _if_possible(partial(_unasked_likelihoods, case, preferences, measures))
+    gradients = partial(_gradients, case, measures, by_gradient if asked else ["gmm", "girl"])
     zeroed = gradients() if by_gradient or not likely else _if_possible(gradients)
-    if likely and zeroed and case.observed.fitted:
-        likely, zeroed = _cross_checked(likely, zeroed, evidence.episodes.lengths.max() > 1)
-    ordered = zeroed + likely if _stands(zeroed) and not _stands(likely) else likely + zeroed
-    return [fit for fit in ordered if not asked or fit.method in asked]
+    return [fit for fit in _together(case, likely, zeroed) if not asked or fit.method in asked]
 
 
 def measures_of(evidence: Evidence, preferences: Sequence[Preference] | None) -> list[Measure]:
@@ -54,6 +42,23 @@ def measures_of(evidence: Evidence, preferences: Sequence[Preference] | None) ->
         return [p for p in preferences if isinstance(p, Measure) and p.scope != "decision"]
     names = sorted(risk.measure_names(), key=lambda name: name != "mean-variance")
     return [m for m in map(risk.measure, names) if not evidence.problem.outside(m)]
+
+
+def _likelihood_alone(evidence: Evidence, measures: list[Measure], by_gradient: list[str]) -> bool:
+    """Refuses a gradient method that was asked for and cannot serve."""
+    if measures and not evidence.people:
+        return evidence.stated and not by_gradient
+    if by_gradient:
+        fault = "cannot fit --person" if evidence.people else "needs a measure of episodes"
+        raise InputError(f"--method {by_gradient[0]} {fault}. Leave it out.")
+    return True
+
+
+def _gradients(case: Case, measures: list[Measure], methods: list[str]) -> list[Fit]:
+    """With no method, `gmm` runs as the likelihood's check."""
+    if not case.states and cut_short(case.evidence):
+        raise InputError(CUT_OFF)  # now, rather than after a policy has been cloned
+    return gradient.fits(case.evidence, case.states, case.observed, measures, methods or ["gmm"])
 
 
 def _likelihoods(case: Case, preferences: Sequence[Preference] | None) -> list[Fit]:
@@ -85,6 +90,13 @@ def _if_possible(fitting: Callable[[], list[Fit]]) -> list[Fit]:
         return fitting()
     except InputError:
         return []
+
+
+def _together(case: Case, likely: list[Fit], zeroed: list[Fit]) -> list[Fit]:
+    """The likelihood speaks first, unless only the gradient method's answer stands."""
+    if likely and zeroed and case.observed.fitted:
+        likely, zeroed = _cross_checked(likely, zeroed, case.evidence.episodes.lengths.max() > 1)
+    return zeroed + likely if _stands(zeroed) and not _stands(likely) else likely + zeroed
 
 
 def _cross_checked(

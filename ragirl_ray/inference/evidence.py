@@ -15,6 +15,7 @@ from ragirl_ray.inference.problem import Problem
 from ragirl_ray.policies import Policy
 
 if TYPE_CHECKING:  # a sweep's workers need no DuckDB
+    from ragirl_ray.inference.cloning.simulation import Simulation
     from ragirl_ray.readers.books import Book
 
 Family = Literal["table", "linear", "mlp"]
@@ -52,8 +53,8 @@ class Evidence:
     # [row, action]; for continuous actions, each one's mean and then each one's deviation.
     probabilities: np.ndarray | None = None
     family: Family | None = None
-    # The odds, where they are known: a finite task, or the name of an environment to simulate.
-    dynamics: Finite | str | None = None
+    # The odds, where they are known: a finite task, or an environment, by name until it is built.
+    dynamics: "Finite | str | Simulation | None" = None
     # What the policy sees in each [step, state], where the observation space is finite.
     grid: np.ndarray | None = None
     people: People | None = None

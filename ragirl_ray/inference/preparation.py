@@ -18,9 +18,9 @@ def prepared(evidence: Evidence) -> tuple[Evidence, int]:
     episodes, dynamics = evidence.episodes, evidence.dynamics
     if isinstance(dynamics, Finite):
         episodes, actions = dynamics.adopt(episodes), dynamics.mdp.actions
-    elif dynamics:
-        simulation = Simulation(dynamics, episodes)
-        episodes, actions = simulation.log, simulation.choices
+    elif isinstance(dynamics, str):
+        dynamics = Simulation(dynamics, episodes)
+        episodes, actions = dynamics.log, dynamics.choices
     elif evidence.probabilities is not None and episodes.discrete:
         actions = evidence.probabilities.shape[-1]
         episodes = numbered_actions(episodes, actions, "The policy")
@@ -29,7 +29,7 @@ def prepared(evidence: Evidence) -> tuple[Evidence, int]:
     if len(np.unique(episodes.clusters)) == 1 and not evidence.people:
         # One person's episodes are all that there is to be independent.
         episodes = replace(episodes, clusters=np.arange(len(episodes)) // episodes.siblings)
-    return replace(evidence, sample=Sample.of(episodes)), actions
+    return replace(evidence, sample=Sample.of(episodes), dynamics=dynamics), actions
 
 
 def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:

@@ -7,7 +7,6 @@ from scipy.stats import chi2
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding, Fit
 from ragirl_ray.inference.checks.levels import FEW, REJECTED
-from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.odds.counts import distinct
 from ragirl_ray.inference.odds.states import clocks
 from ragirl_ray.inference.problem import Problem
@@ -55,17 +54,14 @@ def padding(episodes: Episodes) -> Finding | None:
     )
 
 
-def no_risk(evidence: Evidence, fit: Fit) -> Finding | None:
-    """Single choices whose features follow from the situation and the action took no chance."""
-    problem, names = evidence.problem, [row.parameter for row in fit.estimates]
-    own = [
-        n
-        for n in names
-        if n not in (*problem.weights, *problem.fixed, "temperature") and ":" not in n
-    ]
-    if not own or evidence.episodes.lengths.max() > 1:
-        return None
-    part = evidence.episodes.spaced(ROWS)
+def luck(episodes: Episodes) -> float:
+    """The largest share of a feature's variance that the situation and the action leave open.
+
+    It is 1 where that cannot be told, as in episodes of several steps.
+    """
+    if episodes.lengths.max() > 1:
+        return 1.0
+    part = episodes.spaced(ROWS)
     inputs = _standard(np.column_stack([part.observations, part.actions])[part.choices])
     outcomes = _standard(part.features[part.choices])
     # Within equal inputs the next row serves; a tree would be slow on so many ties.
@@ -75,10 +71,15 @@ def no_risk(evidence: Evidence, fit: Fit) -> Finding | None:
         others = first[KDTree(inputs[first]).query(inputs[first], [2])[1][:, 0]]
         nearest[first] = np.where(np.bincount(kinds) == 1, others, first)
     apart = nearest != np.arange(len(nearest))
-    if (
-        not apart.any()
-        or (share := ((outcomes - outcomes[nearest])[apart] ** 2).mean(0).max() / 2) > FEW
-    ):
+    return ((outcomes - outcomes[nearest])[apart] ** 2).mean(0).max() / 2 if apart.any() else 1.0
+
+
+def no_risk(share: float, problem: Problem, fit: Fit) -> Finding | None:
+    """Choices took no chance if the `share` of their outcomes that is luck is negligible."""
+    others = (*problem.weights, *problem.fixed, "temperature")
+    names = (row.parameter for row in fit.estimates)
+    own = [name for name in names if name not in others and ":" not in name]
+    if not own or share > FEW:
         return None
     return Finding(
         code="no-risk",

@@ -56,12 +56,11 @@ def take(
         found |= zip(exact, counted, strict=True)
         taken.findings.append(odds.untried(states, counted[0].expected))
     rest = [measure for measure in measures if measure not in found]
-    if rest and isinstance(evidence.dynamics, str) and isinstance(observed, Clone):
-        simulation = Simulation(evidence.dynamics, evidence.episodes)
-        fresh, first = simulation.run(observed.design, observed.policy)
+    if rest and isinstance(evidence.dynamics, Simulation) and isinstance(observed, Clone):
+        fresh, first = evidence.dynamics.run(observed.design, observed.policy)
         taken.findings.append(odds.unlike_environment(evidence.episodes, first))
         found |= zip(rest, simulated(fresh, observed, sample, rest, gamma), strict=True)
-    elif evidence.dynamics or not (evidence.policy or evidence.finished):
+    elif evidence.dynamics or cut_short(evidence):
         taken.skipped = {m.label: NO_EXACT if evidence.dynamics else CUT_OFF for m in rest}
     elif rest:
         found |= zip(rest, sampled(observed, sample, rest, gamma), strict=True)
@@ -73,6 +72,11 @@ def take(
         moments.nesting, moments.has_offset = nesting, bool(has_offset)
     taken.moments = [found[measure] for measure in measures if measure in found]
     return taken
+
+
+def cut_short(evidence: Evidence) -> bool:
+    """Whether a log lacks so much of its episodes that only counted odds can supply the rest."""
+    return not (evidence.policy or evidence.dynamics or evidence.finished)
 
 
 def _countable(evidence: Evidence, states: States, observed: Observed) -> bool:
