@@ -124,6 +124,28 @@ def test_a_cap_does_not_pass_for_caution(timer):
     assert 0 < fit["aversion"].estimate < profit.mean() / (2 * profit.var())
 
 
+@pytest.mark.parametrize("noise", [0.3, 1.0])
+def test_a_cap_that_noise_has_blurred_does_not_pass_for_caution(noise):
+    """With returns near their means the estimate is sharp, and risk's cost has to be a feature."""
+    draws = np.random.default_rng(1)
+    mu = 8e-4 + 6e-4 * traders.persistent(draws, DAYS, 0.95)
+    w = (mu / (2 * 2e-4)).clip(0, 2.5) + noise * draws.normal(size=DAYS)
+    log = {"mu": mu, "w": w, "ret": mu + 2e-4 * draws.normal(size=DAYS)}
+    fit = fitted(log, feature=[PNL, "risk=-w^2"], observe="mu", fix={"aversion": 0})
+    assert_finds(fit, risk=2e-4)
+    assert fit["weight:risk"].high < mu.mean() / (2 * w.mean())
+    assert any("at a bound" in note for note in fit.notes)
+
+
+def test_a_budget_that_noise_has_blurred_is_kept():
+    log, draws = traders.long_only(rng(), 2 * DAYS), np.random.default_rng(1)
+    log |= {name: log[name] + 0.05 * draws.normal(size=2 * DAYS) for name in THREE["action"]}
+    fit = fitted(log, **THREE)
+    assert not fit.misfit
+    assert 0.5 < fit["aversion"].low < 2 < fit["aversion"].high < 4
+    assert any("100% of the rows meet" in note for note in fit.notes)
+
+
 def test_a_fixed_position_gives_the_premium_over_twice_the_variance():
     ret = rng().normal(0.02, 0.1, 2000)
     fit = fitted({"w": np.full(2000, 0.6), "ret": ret}, action_type="continuous")

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from ragirl_ray.inference.euler.blurred import is_foretold, saturated
 from ragirl_ray.readers.books import Book
 
 NEAR = 1e-3  # of an action's size: this close to a bound or a kink is on it
@@ -83,16 +84,19 @@ class Feasible:
     budgeted: float  # the share of decisions in which a limit on several actions binds
 
     @classmethod
-    def of(cls, actions: Actions, local: Local) -> Self:
+    def of(cls, actions: Actions, local: Local, known: np.ndarray) -> Self:
+        """`known` [decision, regressor] is what could foretell the actions."""
         values = actions.values
         trades = values - actions.earlier(values)
         limited = (_at_edge(values, NEAR) | (values == 0)) & np.ptp(values, axis=0).any()
         held = (trades == 0) | _at_edge(trades, NEAR * np.nanmax(np.abs(trades), initial=0))
         if not np.ptp(values, axis=0).any():
             held = np.zeros_like(held)
+        blurred = np.column_stack([saturated(column, known, NEAR) for column in values.T])
+        limited |= blurred & ~held & ~local.kinked
         carried = np.where(local.kinked, local.carried, held) * ~limited
         carried *= actions.book.follows[:, None]
-        free, normals = ~(limited | held | local.kinked), _normals(actions)
+        free, normals = ~(limited | held | local.kinked), _normals(actions, known)
         keep = _keeping(normals, free)
         before = sparse.eye_array(values.size, k=-values.shape[1])
         chain = keep @ sparse.diags_array(carried.ravel()) @ before
@@ -112,7 +116,7 @@ def _at_edge(values: np.ndarray, tolerance: float) -> np.ndarray:
     return (values <= least + tolerance) | (values >= most - tolerance)
 
 
-def _normals(actions: Actions) -> np.ndarray:
+def _normals(actions: Actions, known: np.ndarray) -> np.ndarray:
     """[decision, limit, action]: the slope of each joint limit where it binds, and else 0."""
     values, (count, assets) = actions.values, actions.values.shape
     if assets == 1:
@@ -124,8 +128,11 @@ def _normals(actions: Actions) -> np.ndarray:
     grids = np.array([np.diff(np.unique(column)).min(initial=np.inf) for column in values.T])
     blur = np.maximum(np.where(grids < 0.1, grids / 2, 0), NEAR / 10)
     net, gross = values @ sizes, np.abs(values) @ sizes
-    binding = _at_edge(net, 2 * blur @ sizes), gross >= gross.max() - 2 * blur @ sizes
-    normals = [np.outer(binding[0], sizes), binding[1][:, None] * np.sign(values) * sizes]
+    # A sum that nothing foretells, of parts that are foretold, is a budget with noise on it.
+    steady = not is_foretold(net, known) and any(is_foretold(each, known) for each in values.T)
+    at_net = _at_edge(net, near := 2 * blur @ sizes) | saturated(net, known, near) | steady
+    at_gross = gross >= gross.max() - near
+    normals = [np.outer(at_net, sizes), at_gross[:, None] * np.sign(values) * sizes]
     variances, axes = np.linalg.eigh(np.cov(values.T))
     constant = axes.T[variances <= (blur @ np.abs(axes)) ** 2]
     return np.concatenate([np.stack(normals, 1), np.tile(constant, (count, 1, 1))], 1)

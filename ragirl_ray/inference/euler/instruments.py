@@ -23,6 +23,25 @@ Wish = tuple[str | None, np.ndarray]  # what it trades on, if one thing; [decisi
 
 
 @dataclass(frozen=True, eq=False)
+class Known:
+    """What was known before each action, and holds none of the noise that its row pays for."""
+
+    observed: list[tuple[str, np.ndarray]]  # each [decision, 1], with its name
+    lags: list[np.ndarray]  # each [decision, action]
+    regressors: np.ndarray  # [decision, regressor]: a constant, and all of those
+
+    @classmethod
+    def of(cls, episodes: Episodes, actions: Actions) -> Self:
+        values, fees = actions.values, actions.book.looks_back
+        observed = list(_observed(episodes, actions.rows))
+        # A fee on the last action holds that action's noise, so lags then start a row further back.
+        lags = [_centred(actions.earlier(values, step)) for step in ((2, 3) if fees else (1,))]
+        known = [np.ones((len(values), 1)), *(column for _, column in observed), *lags]
+        known += [_centred(actions.earlier(column)) for _, column in observed if fees]
+        return cls(observed, lags, np.hstack(known))
+
+
+@dataclass(frozen=True, eq=False)
 class Instruments:
     changes: list[np.ndarray]  # each [decision, action]: feasible, orthogonal, and of size 1
     own: bool  # whether the last is the action itself
@@ -31,18 +50,12 @@ class Instruments:
     surprise: np.ndarray  # [decision, action]: what nothing known foretold of a free action
 
     @classmethod
-    def of(cls, episodes: Episodes, actions: Actions, feasible: Feasible, most: int) -> Self:
-        values, fees = actions.values, actions.book.looks_back
-        observed = list(_observed(episodes, actions.rows))
-        # A fee on the last action holds that action's noise, so lags then start a row further back.
-        lags = [_centred(actions.earlier(values, step)) for step in ((2, 3) if fees else (1,))]
-        known = [np.ones((len(values), 1)), *(column for _, column in observed), *lags]
-        known += [_centred(actions.earlier(column)) for _, column in observed if fees]
-        regressors = np.hstack(known)
+    def of(cls, known: Known, actions: Actions, feasible: Feasible, most: int) -> Self:
+        values, regressors = actions.values, known.regressors
         expected = regressors @ np.linalg.lstsq(regressors, values, 1e-8)[0]
         changes: list[np.ndarray] = []
         mixes, rule = [], 0
-        for signal, wish in _wishes(expected, lags, observed, fees):
+        for signal, wish in _wishes(expected, known, actions.book.looks_back):
             if len(changes) >= max(most - 1, 1):
                 break
             mix = _extend(changes, feasible, wish)
@@ -67,10 +80,9 @@ def _observed(episodes: Episodes, rows: np.ndarray) -> Iterator[tuple[str, np.nd
         yield from ((repr(name), each[:, None]) for each in _centred(column).T if each.any())
 
 
-def _wishes(
-    expected: np.ndarray, lags: list[np.ndarray], observed: list[tuple[str, np.ndarray]], fees: bool
-) -> Iterator[Wish]:
+def _wishes(expected: np.ndarray, known: Known, fees: bool) -> Iterator[Wish]:
     """The most telling come first, since a short log has room for few."""
+    lags, observed = known.lags, known.observed
     assets, everywhere = np.eye(expected.shape[1]), np.ones((len(expected), 1))
     yield None, everywhere * expected.mean(0)
     yield None, expected

@@ -9,7 +9,7 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, Uninformative
 from ragirl_ray.inference.euler.blocks import blocks, times
 from ragirl_ray.inference.euler.feasible import Actions, Feasible, Local
-from ragirl_ray.inference.euler.instruments import Instruments
+from ragirl_ray.inference.euler.instruments import Instruments, Known
 from ragirl_ray.inference.gradient.moments import BLOCKS_PER_DIRECTION, most_directions
 from ragirl_ray.readers.books import Book
 
@@ -38,13 +38,14 @@ class Slopes:
         _refuse_jumps(actions, episodes.feature_names)
         risky = _risky(actions)
         local, time = Local.of(actions), times(book.outcomes)
-        feasible = Feasible.of(actions, local)
+        known = Known.of(episodes, actions)
+        feasible = Feasible.of(actions, local, known.regressors)
         parted = {kind: blocks(episodes, time, kind) for kind in kinds}
         # A measure with too few blocks for any direction should not starve the others.
         room = [most_directions(each.max() + 1, MOST_DIRECTIONS) for each in parted.values()]
         most = min([each for each in room if each > 1] or room)
         most = min(most, max(MOST_NUMBERS // episodes.features.size, 8))
-        instruments = Instruments.of(episodes, actions, feasible, most)
+        instruments = Instruments.of(known, actions, feasible, most)
         if not (changes := instruments.changes):
             raise Uninformative("Every action is at a bound, which says too little of the reward.")
         along = np.empty((*episodes.features.T.shape, len(changes)))
