@@ -18,9 +18,12 @@ from ragirl_ray.inference.gradient.bounds import fit_bounds
 from ragirl_ray.inference.gradient.fitting import fit_gmm
 from ragirl_ray.inference.gradient.girl import fit_girl
 from ragirl_ray.inference.gradient.gmm import Criterion, Slack, floor
+from ragirl_ray.inference.gradient.moments import Directions
 from ragirl_ray.inference.gradient.parameters import Parameters
 from ragirl_ray.inference.gradient.space import Space
+from ragirl_ray.inference.gradient.sums import Reducer
 from ragirl_ray.inference.problem import Problem
+from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure, measure_names
 from ragirl_ray.risk.objective import Objective
 
@@ -110,6 +113,38 @@ def test_the_criterions_slope_agrees_with_differences(moments_of, slack):
     expected = [(criterion(x + h) - criterion(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
     found = 2 * criterion.residual(x) @ criterion.jacobian(x, np.arange(4))
     assert found == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("risk", measure_names())
+def test_every_short_cut_to_the_noise_agrees_with_each_blocks_own(risk):
+    policy = expert("mean-variance")
+    moments = sampled(episodes_of(policy, 3_000), policy, risk, GAMMA)
+    batch = [Parameters(np.array([1, w, 0.3]), a, 0.3) for w, a in [(-0.5, 0.6), (0.2, -0.1)]]
+    noises, blocks = list(map(moments.noise, batch)), list(map(moments.block_errors, batch))
+    assert noises[0].T @ noises[1] == pytest.approx(blocks[0].T @ blocks[1], rel=1e-6, abs=1e-12)
+    loadings = np.random.default_rng(0).normal(size=len(noises[0]))
+    assert pytest.approx(loadings @ np.array(noises)) == moments.loaded(loadings, batch).T
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+def test_the_sums_follow_a_moved_policy_as_their_slopes_say(gaussian):
+    rng, episodes = np.random.default_rng(0), episodes_of(expert("mean-variance"), 200)
+    rows = len(episodes.actions)
+    episodes = replace(
+        episodes,
+        observations=rng.normal(size=(rows, 2)),
+        actions=rng.normal(size=(rows, 1)) if gaussian else episodes.actions,
+        decided=rng.random(rows) < 0.8,
+    )
+    policy = Policy((), rng.normal(0, 0.3, (2, 3)), gaussian=gaussian)
+    directions = Directions(rng.normal(0, 0.3, (6, 4)), np.ones(4))
+    reducer = Reducer(policy, directions, tuple(map(measure, MEASURES)), GAMMA)
+
+    def mean(step):
+        return replace(reducer, policy=policy.moved(step))([episodes]).columns.sum(0) / 200
+
+    differences = [(mean(1e-5 * v) - mean(-1e-5 * v)) / 2e-5 for v in directions.vectors.T]
+    assert reducer.slopes(episodes) == pytest.approx(np.array(differences), rel=1e-3, abs=1e-4)
 
 
 def test_an_agents_own_error_adds_to_the_intervals_variance():

@@ -75,7 +75,7 @@ def compared(found: list[Fit]) -> list[Fit]:
 
 def _checked(evidence: Evidence, moments: Moments, rivals: Sequence[Fit]) -> Fit:
     problem, measure = evidence.problem, moments.measure
-    fit = fit_gmm(moments, problem, rivals=rivals)
+    fit = fit_gmm(moments, problem, rivals=rivals, voidable=not evidence.dynamics)
     cold = evidence.dynamics and not fit["temperature"].low
     if cold and isinstance(moments, Counted) and (bounded := fit_bounds(moments, problem)):
         return bounded

@@ -47,8 +47,7 @@ class Counted(Moments):
         count = len(self.directions.lengths)
         by_step = basis.reshape(len(basis), steps, size)
         self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
-        vectors = self.directions.vectors.reshape(*policy.head.shape, count)
-        shifts = (basis.T @ vectors).reshape(actions - 1, steps, size, count)
+        shifts = self.directions.shifts(basis).reshape(actions - 1, steps, size, count)
         # An endless task's values are huge, and real differences of them would lose their digits.
         self.step = 1e-5 if self.task.horizon else 1e-20j
         moved = np.concatenate([outputs, outputs + self.step * shifts], -1)

@@ -7,8 +7,9 @@ from scipy.stats import chi2, norm
 
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.checks import gradient as checks
+from ragirl_ray.inference.checks.precision import WIDEST
 from ragirl_ray.inference.gradient.gmm import CLEAR, Solution, design_effect, weighted
-from ragirl_ray.inference.gradient.intervals import Basin, Profile, profiles
+from ragirl_ray.inference.gradient.intervals import Basin, Profile, profiled
 from ragirl_ray.inference.gradient.moments import BLOCKS_PER_DIRECTION, Moments
 from ragirl_ray.inference.gradient.search import minima
 from ragirl_ray.inference.gradient.space import Space
@@ -22,8 +23,12 @@ def fit_gmm(
     problem: Problem,
     wanted: Collection[str] | None = None,
     rivals: Sequence[Fit] = (),
+    voidable: bool = False,
 ) -> Fit:
-    """Estimates every unknown. `wanted` saves time by profiling only those named."""
+    """Estimates every unknown. `wanted` saves time by profiling only those named.
+
+    So does `voidable`, for a caller who keeps no interval of a fit that is `indifferent`.
+    """
     measure = moments.measure
     signs = [Space(moments, problem, held) for held in problem.held(measure)]
     directions, unknowns = len(moments.directions.lengths), len(signs[0].free)
@@ -31,8 +36,7 @@ def fit_gmm(
     if too_few := checks.too_few(directions, unknowns, moments.blocks, needed):
         return unidentified(measure, problem, "gmm", too_few)
     best, near = minima(signs)
-    space, values = best.space, best.space.values(best.x)
-    mean, equivalent = moments.worth(space.at(best.x))
+    mean, equivalent = moments.worth(best.space.at(best.x))
     fit = Fit(
         risk=measure.label,
         method="gmm",
@@ -45,12 +49,34 @@ def fit_gmm(
         mean_return=mean,
         certainty_equivalent=equivalent,
     )
+    basins = [Basin(*minimum) for minimum in near]
     if checks.misfit(fit) or checks.beaten(fit, rivals):
         wanted = ()  # its intervals are no finding, and its criterion is slow to follow
-    basins, parameters = [Basin(*minimum) for minimum in near], problem.parameters(measure)
+    elif voidable and _indifferent(
+        rough := _with_intervals(fit, best, basins, ()), best, basins[0]
+    ):
+        return rough
+    return _with_intervals(fit, best, basins, wanted)
+
+
+def _indifferent(rough: Fit, best: Solution, basin: Basin) -> bool:
+    """By Wald's intervals, as confirmed at the two points of the criterion that decide it."""
+    space = best.space
+    return bool(checks.indifferent(space.problem, space.moments.measure, rough)) and all(
+        basin.admits(unknown, best, (1 - WIDEST) * best.x[unknown])
+        for unknown, name in enumerate(space.free)
+        if name in ("aversion", "temperature")
+    )
+
+
+def _with_intervals(
+    fit: Fit, best: Solution, basins: list[Basin], wanted: Collection[str] | None
+) -> Fit:
+    space, problem, measure = best.space, best.space.problem, best.space.moments.measure
+    values, parameters = space.values(best.x), problem.parameters(measure)
     flipped = _flipped(best, *basins)
     found = {
-        name: _profiles(basins, unknown, best, name, wanted)
+        name: [_profile(basins, unknown, best, name, wanted)]
         + [rival.wald(unknown, best) for rival in flipped]
         for unknown, name in enumerate(space.free)
         if name in parameters
@@ -70,12 +96,12 @@ def fit_gmm(
     return fit.model_copy(update=update)
 
 
-def _profiles(
+def _profile(
     basins: list[Basin], unknown: int, best: Solution, name: str, wanted: Collection[str] | None
-) -> list[Profile]:
+) -> Profile:
     if wanted is None or name in wanted:
-        return profiles(basins, unknown, best, drawn=name == "aversion" and wanted is None)
-    return [basins[0].wald(unknown, best)]
+        return profiled(basins, unknown, best, drawn=name == "aversion" and wanted is None)
+    return basins[0].wald(unknown, best)
 
 
 def _estimate(parameter: Parameter, best: Solution, found: list[Profile]) -> Estimate:

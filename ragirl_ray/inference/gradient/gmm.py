@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import brentq, least_squares
 from scipy.stats import chi2
 
@@ -66,9 +66,9 @@ def weighted(
 
 
 def whitener(covariance: np.ndarray) -> np.ndarray:
-    identity = np.eye(len(covariance))
-    ridge = (RIDGE * np.trace(covariance) / len(identity) + 1e-200) * identity
-    return solve_triangular(np.linalg.cholesky(covariance + ridge), identity, lower=True)
+    size = len(covariance)
+    ridge = (RIDGE * np.trace(covariance) / size + 1e-200) * np.eye(size)
+    return dtrtri(np.linalg.cholesky(covariance + ridge), lower=True)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +79,10 @@ class Slack:
     scale: float = 1.0  # multiplies the noise's covariance
     ridge: float = 0.0  # adds this share of the noise's mean variance in every direction
 
-    def widen(self, noise: np.ndarray) -> np.ndarray:
-        size = noise.shape[1]
-        even = np.sqrt(self.ridge * np.sum(noise**2) / size) * np.eye(size)
-        return np.vstack([np.sqrt(self.scale) * noise, even])
-
-    def covariance(self, noise: np.ndarray) -> np.ndarray:
-        widened = self.widen(noise)
-        return widened.T @ widened + self.fixed
+    def covariance(self, gram: np.ndarray) -> np.ndarray:
+        """Given the noise's own covariance."""
+        even = self.ridge * np.trace(gram) / len(gram) * np.eye(len(gram))
+        return self.scale * gram + even + self.fixed
 
 
 class Criterion:
@@ -101,8 +97,8 @@ class Criterion:
 
     def residual(self, x: np.ndarray) -> np.ndarray:
         if self._at != x.tobytes():
-            self._at, self.noise = x.tobytes(), self.slack.widen(self.space.noise(x))
-            covariance = self.noise.T @ self.noise + self.slack.fixed
+            self._at, self.noise = x.tobytes(), self.space.noise(x)
+            covariance = self.slack.covariance(self.noise.T @ self.noise)
             if np.isfinite(covariance).all():
                 self.whiten = whitener(covariance)
                 self._residual = self.whiten @ self.space.gradient(x)
@@ -113,22 +109,24 @@ class Criterion:
     def jacobian(self, x: np.ndarray, moving: np.ndarray) -> np.ndarray:
         """Less the part that is the gradient's own noise; the criterion's slope is then exact."""
         residual = self.residual(x)
-        loadings = self.noise @ (self.whiten.T @ residual)
-        slopes, loaded = self.space.jacobian(x, moving), self._loaded(loadings)
-        here = loadings @ self.noise
-        for column, unknown in enumerate(moving):
-            moved = x.copy()
-            moved[unknown] += (step := DIFFERENCE * max(abs(x[unknown]), 0.1))
-            slopes[:, column] -= (loaded(moved) - here) / step
-        return self.whiten @ slopes
+        steps = DIFFERENCE * np.maximum(abs(x[moving]), 0.1)
+        points = x + np.vstack([0 * x, steps[:, None] * np.eye(len(x))[moving]])
+        loaded = self._loaded(self.whiten.T @ residual, points)
+        changes = (loaded[:, 1:] - loaded[:, :1]) / steps
+        return self.whiten @ (self.space.jacobian(x, moving) - changes)
 
-    def _loaded(self, loadings: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """`loadings` times the widened noise, at any x. Only a ridge needs the whole noise."""
-        space = self.space
-        if self.slack.ridge:
-            return lambda x: loadings @ self.slack.widen(space.noise(x))
-        loaded = space.moments.loaded(np.sqrt(self.slack.scale) * loadings[: -len(self.whiten)])
-        return lambda x: loaded(space.at(x)) * space.gain(space.at(x))
+    def _loaded(self, pull: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """[direction, point]: the covariance of each point's noise with the first's, times `pull`.
+
+        Only a ridge needs the whole noise.
+        """
+        space, slack, first = self.space, self.slack, self.noise
+        loadings = slack.scale * (first @ pull)
+        if not slack.ridge:
+            return space.loaded(loadings, points)
+        even = slack.ridge * np.linalg.norm(first) / len(pull) * pull
+        noises = [first, *map(space.noise, points[1:])]
+        return np.stack([loadings @ noise + even * np.linalg.norm(noise) for noise in noises], 1)
 
     def minimise(self, x: np.ndarray, holding: int | None = None, ftol: float = 1e-4) -> np.ndarray:
         moving = np.flatnonzero(np.arange(len(x)) != holding)
@@ -149,24 +147,25 @@ class Solution:
 def assess(space: Space, x: np.ndarray) -> Solution:
     """How well the parameters fit, and the slack that their misfit calls for."""
     noise, gradient, none = space.noise(x), space.gradient(x), Slack(floor(space, x))
+    gram = noise.T @ noise
     # A covariance estimated from few blocks inflates a criterion.
     deflate = 1 - len(gradient) / space.moments.blocks
     freedom = max(len(gradient) - len(x), 0)
 
     def statistic(slack: Slack) -> float:
-        return deflate * float(np.sum((whitener(slack.covariance(noise)) @ gradient) ** 2))
+        return deflate * float(np.sum((whitener(slack.covariance(gram)) @ gradient) ** 2))
 
     raw, slack = statistic(none), none
     if space.moments.source == "sampled":  # training's error is shaped like sampling's
         excess = max(raw / freedom - 1, 0) if freedom else 0
-        slack = Slack(none.fixed + excess * none.covariance(noise))
+        slack = Slack(none.fixed + excess * none.covariance(gram))
     elif freedom and raw > freedom:
         if chi2.sf(raw, freedom) > CLEAR:
             slack = replace(none, scale=raw / freedom)
         else:  # exact gradients have almost no noise in some directions, but the expert errs in all
             slack = _ridge(none, lambda slack: statistic(slack) - freedom, raw / freedom)
-    whiten = whitener(slack.covariance(noise))
-    beyond = np.sum((whiten @ gradient) ** 2) - np.sum((noise @ whiten.T) ** 2)
+    whiten = whitener(slack.covariance(gram))
+    beyond = np.sum((whiten @ gradient) ** 2) - np.sum(whiten @ gram * whiten)
     size = np.linalg.norm(whiten @ space.terms(x), axis=0).max() + 1e-200
     unexplained = float(min(np.sqrt(max(beyond, 0)) / size, 1))
     return Solution(space, x, raw, freedom, unexplained, slack, whiten)

@@ -1,6 +1,6 @@
 """Intervals from the profiled criterion, which stay honest under weak identification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,21 +29,35 @@ class Basin:
     def __init__(self, criterion: Criterion, x: np.ndarray) -> None:
         self.criterion, self.x, self.depth = criterion, x, criterion(x)
 
-    def profile(self, unknown: int, best: Solution, floor: float, drawn: bool = False) -> Profile:
-        """The values of one unknown that keep the criterion within a cutoff of `floor`."""
-        cutoff = self._cutoff(unknown, best)
-        walk = _Walk(self.criterion, self.x, unknown, floor, cutoff, self._linear[0][unknown])
+    def profile(self, unknown: int, best: Solution, drawn: bool = False) -> Profile:
+        """The values of one unknown that keep the criterion within a cutoff of this minimum."""
+        walk = self._walk(unknown, best, self.depth)
         low, high = walk.edge(-1), walk.edge(1)
         if drawn:
             walk.trace(low)
             walk.trace(high)
-        return Profile(low, high, cutoff, sorted(walk.heights.items()), walk.lowest)
+        return Profile(low, high, walk.cutoff, sorted(walk.heights.items()), walk.lowest)
+
+    def widened(self, found: Profile, unknown: int, best: Solution, floor: float) -> Profile:
+        """Adds the values around here that are within a cutoff of a lower minimum, `floor`."""
+        walk = self._walk(unknown, best, floor)
+        low = found.low if np.isinf(found.low) else min(found.low, walk.edge(-1))
+        high = found.high if np.isinf(found.high) else max(found.high, walk.edge(1))
+        return replace(found, low=low, high=high)
+
+    def admits(self, unknown: int, best: Solution, value: float) -> bool:
+        """Whether `profile` would hold this value."""
+        return self._walk(unknown, best, self.depth).admits(value)
 
     def wald(self, unknown: int, best: Solution) -> Profile:
         """As if the criterion were a parabola."""
         cutoff, centre = self._cutoff(unknown, best), self.x[unknown]
         reach = np.sqrt(cutoff * self._linear[0][unknown, unknown])
         return Profile(centre - reach, centre + reach, cutoff, [], self.depth)
+
+    def _walk(self, unknown: int, best: Solution, floor: float) -> "_Walk":
+        cutoff = self._cutoff(unknown, best)
+        return _Walk(self.criterion, self.x, unknown, floor, cutoff, self._linear[0][unknown])
 
     def _cutoff(self, unknown: int, best: Solution) -> float:
         """A 95% quantile, raised where few blocks carry the variance or few moments the slack."""
@@ -71,12 +85,14 @@ class Basin:
         return covariance, space.moments.block_errors(space.at(x)) @ influence
 
 
-def profiles(basins: list[Basin], unknown: int, best: Solution, drawn: bool) -> list[Profile]:
+def profiled(basins: list[Basin], unknown: int, best: Solution, drawn: bool) -> Profile:
     """Around the best minimum, which comes first, and around each other within its cutoff."""
     main, *rivals = basins
-    own = main.profile(unknown, best, main.depth, drawn)
-    near = [rival for rival in rivals if rival.depth <= main.depth + own.cutoff]
-    return [own, *(rival.profile(unknown, best, main.depth) for rival in near)]
+    found = main.profile(unknown, best, drawn)
+    for rival in rivals:
+        if rival.depth <= main.depth + found.cutoff:
+            found = rival.widened(found, unknown, best, main.depth)
+    return found
 
 
 def _freedom(influence: np.ndarray) -> float:
@@ -114,6 +130,9 @@ class _Walk:
         if np.isinf(end) or (thin and abs(end) > abs(centre)) or self._dips(point, side, reach):
             return side * np.inf
         return end
+
+    def admits(self, value: float) -> bool:
+        return self._visit(self.x, value, keep=False)[1] <= 1
 
     def _straight(self, side: int, reach: float) -> tuple[float, np.ndarray] | None:
         """The edge without a search, where the criterion turns out to be a parabola."""

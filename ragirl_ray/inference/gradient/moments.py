@@ -1,7 +1,7 @@
 """What the solvers need from the data: the expert's gradient at any parameters, and its noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -23,15 +23,18 @@ class Directions:
     vectors: np.ndarray  # [head entry, direction], each of Fisher length 1 per decision
     lengths: np.ndarray  # [direction]: turns a gradient back to the head's own coordinates
 
+    def shifts(self, basis: np.ndarray) -> np.ndarray:
+        """[output, row, direction]: how a head's outputs move, given its inputs [unit, row]."""
+        shape = len(self.vectors) // len(basis), len(basis), len(self.lengths)
+        return basis.T @ self.vectors.reshape(shape).astype(basis.dtype)
+
     def scores(self, basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """[row, direction], from a head's inputs and its slopes [output, row]."""
-        vectors = self.vectors.reshape(len(slopes), len(basis), -1).astype(basis.dtype)
-        return np.einsum("or,ord->rd", slopes, basis.T @ vectors)
+        return np.einsum("or,ord->rd", slopes, self.shifts(basis))
 
     def expected(self, basis: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """How many decisions should speak to each, given the expected counts [row, action]."""
-        vectors = self.vectors.reshape(counts.shape[1] - 1, len(basis), -1).astype(basis.dtype)
-        shifts = np.pad(basis.T @ vectors, ((1, 0), (0, 0), (0, 0)))
+        shifts = np.pad(self.shifts(basis), ((1, 0), (0, 0), (0, 0)))
         chances = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
         scores = shifts - np.einsum("ra,ard->rd", chances, shifts)
         return speakers(scores.reshape(counts.size, -1), counts.T.ravel())
@@ -88,9 +91,9 @@ class Moments(ABC):
     def worth(self, at: Parameters) -> tuple[float, float]:
         """The mean return, and its certainty equivalent."""
 
-    def loaded(self, loadings: np.ndarray) -> Callable[[Parameters], np.ndarray]:
-        """`loadings @ noise(at)` as a function of `at`, for where that is cheaper."""
-        return lambda at: loadings @ self.noise(at)
+    def loaded(self, loadings: np.ndarray, batch: Sequence[Parameters]) -> np.ndarray:
+        """[direction, batch]: `loadings @ noise(at)`, which may cost much less than the noise."""
+        return np.stack([loadings @ self.noise(at) for at in batch], 1)
 
     def effective_size(self, at: Parameters) -> float:
         """How many episodes carry the utility's variance, where its tail may be unbounded."""

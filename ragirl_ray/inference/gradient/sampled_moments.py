@@ -1,17 +1,20 @@
 """Moments from sampled gradients, for any environment. docs/maths.md derives them."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dger
 
 from ragirl_ray.inference.gradient.moments import Directions, Moments
 from ragirl_ray.inference.gradient.parameters import Parameters
 from ragirl_ray.inference.gradient.sums import Sums
+from ragirl_ray.inference.gradient.utilities import Split, Utilities
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Number, Quadratic
+from ragirl_ray.risk.gamble import STEP
 
 ROUGH_EPISODES = 4_000
 
@@ -40,28 +43,12 @@ class _Sampled(Moments):
         own = np.r_[: features + 2, first : first + pairs]
         columns, self.totals = sums.columns[..., own], sums.totals[:, own]
         self.mean = columns.sum(0) / self.count
-        self.errors = np.ascontiguousarray(sums.centred(columns) / self.count)
+        # [column, block, direction]
+        self.errors = np.ascontiguousarray(np.moveaxis(sums.centred(columns), 2, 0)) / self.count
         self.mass = self.totals[:, features + 1] if measure.per_step else sums.episodes
         self.powers = self.totals.sum(0) / self.mass.sum()  # the mean of each column's quantity
         i, j = self.pairs = np.triu_indices(features)
         self.twice = np.where(i == j, 1, 2)
-
-    def noise(self, at: Parameters) -> np.ndarray:
-        combination, rest = self._noise_parts(at)
-        return np.tensordot(self.errors, combination, 1) + rest
-
-    def loaded(self, loadings: np.ndarray) -> Callable[[Parameters], np.ndarray]:
-        summed = np.tensordot(loadings, self.errors, 1)
-
-        def noise(at: Parameters) -> np.ndarray:
-            combination, rest = self._noise_parts(at)
-            return summed @ combination + loadings @ rest
-
-        return noise
-
-    @abstractmethod
-    def _noise_parts(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        """The weight of each column's errors, and the rest of the noise [block, direction]."""
 
     def spread(self, weights: np.ndarray) -> float:
         square = self.powers[self.features + 2 :] @ self._squares(weights)
@@ -76,7 +63,7 @@ class _Sampled(Moments):
 
     def _squares(self, weights: np.ndarray) -> np.ndarray:
         """[pair]: the weight of each product of features in the squared reward."""
-        return self.twice * np.outer(weights, weights)[self.pairs]
+        return self.twice * weights[self.pairs[0]] * weights[self.pairs[1]]
 
     def _mean_return(self, at: Parameters) -> float:
         return float(self.totals[:, : self.features].sum(0) @ at.weights / self.count)
@@ -90,12 +77,15 @@ class _Quadratic(_Sampled):
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
         return self.mean @ np.stack([self._columns(at, self._anchor(at)) for at in batch], 1)
 
-    def _noise_parts(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        anchor = self._anchor(at)
-        outcomes = self.totals[:, : self.features] @ at.weights
-        anchor_errors = (outcomes - anchor * self.mass) / self.mass.sum()
-        slope = self.mean @ self._columns(at, anchor + 1e-30j).imag / 1e-30
-        return self._columns(at, anchor), np.outer(anchor_errors, slope)
+    def noise(self, at: Parameters) -> np.ndarray:
+        return self._noise(at, *self._compact)
+
+    def block_errors(self, at: Parameters) -> np.ndarray:
+        return self._noise(at, self.errors, self._pulls)
+
+    def loaded(self, loadings: np.ndarray, batch: Sequence[Parameters]) -> np.ndarray:
+        errors, pulls = (loadings[None] @ part for part in self._compact)
+        return np.stack([self._noise(at, errors, pulls)[0] for at in batch], 1)
 
     def worth(self, at: Parameters) -> tuple[float, float]:
         mean = self._mean_return(at)
@@ -104,6 +94,27 @@ class _Quadratic(_Sampled):
 
     def _anchor(self, at: Parameters) -> Number:
         return self.powers[: self.features] @ at.weights
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        """[block, feature]: each one's pull on the features' means, and so on the anchor."""
+        means = self.powers[: self.features]
+        return (self.totals[:, : self.features] - np.outer(self.mass, means)) / self.mass.sum()
+
+    @cached_property
+    def _compact(self) -> tuple[np.ndarray, np.ndarray]:
+        """The errors and the pulls in far fewer rows, if there can be, with the same covariance."""
+        columns, blocks, directions = self.errors.shape
+        if 2 * columns * directions > blocks:
+            return self.errors, self._pulls
+        rows = np.linalg.qr(np.hstack([*self.errors, self._pulls]), mode="r")
+        *errors, pulls = np.hsplit(rows, directions * np.arange(1, columns + 1))
+        return np.array(errors), pulls
+
+    def _noise(self, at: Parameters, errors: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        columns = self._columns(at, self._anchor(at) + STEP * 1j)
+        slope = self.mean @ columns.imag / STEP
+        return _plus_outer(_combined(errors, columns.real), pulls @ at.weights, slope)
 
     def _columns(self, at: Parameters, anchor: Number) -> np.ndarray:
         return self._combination(at, self.measure.coefficients(anchor, at.aversion))
@@ -117,29 +128,47 @@ class _General(_Sampled):
         self, sums: Sums, measure: Measure, directions: Directions, units: np.ndarray
     ) -> None:
         super().__init__(sums, measure, directions, units)
-        self.ones = np.ones(len(sums.blocks))
-        entries = self.ones, (sums.blocks, np.arange(len(self.ones)))
-        self.adding = sparse.csr_array(entries, (len(sums.episodes), len(self.ones)))
+        self.returns = np.ascontiguousarray(sums.returns.T)
+        self.shares = self._by_block(np.ones(len(sums.blocks))) / len(sums.blocks)
+        self._last: Utilities | None = None
 
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
-        parts = [self._split(at, *self._utilities(at)) for at in batch]
-        combinations, remainders = map(np.array, zip(*parts, strict=True))
-        return self.mean @ combinations.T + self._scored(remainders).T
+        splits = [self._utilities(at).split for at in batch]
+        columns = np.stack(list(map(self._parabola, batch, splits)), 1)
+        return self.mean @ columns + self._scored([split.remainder for split in splits]).T
 
-    def _noise_parts(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        returns, utilities = self._utilities(at)
-        combination, remainder = self._split(at, returns, utilities)
-        weighted = self.adding.astype(self.sums.contrasts.dtype)
-        weighted.data *= remainder[weighted.indices]
-        blocks = weighted @ self.sums.contrasts / len(returns)
-        blocks -= np.outer(self.adding @ self.ones / len(returns), blocks.sum(0))
-        return combination, blocks + self._anchor_errors(at, returns, utilities)
+    def noise(self, at: Parameters) -> np.ndarray:
+        utilities, scores, count = self._utilities(at), self.sums.contrasts, len(self.sums.blocks)
+        remainder = (utilities.split.remainder / count).astype(scores.dtype, copy=False)
+        entries = remainder, self.sums.blocks, np.arange(count + 1)
+        blocks = sparse.csc_array(entries, (len(self.shares), count)) @ scores
+        noise = _combined(self.errors, self._parabola(at, utilities.split))
+        noise += blocks
+        noise = _plus_outer(noise, self.shares, -(np.ones(len(blocks)) @ blocks))
+        pulls, change = utilities.anchoring
+        slope = self.mean @ self._parabola(Parameters(at.weights), change)
+        return _plus_outer(
+            noise, self._by_block(pulls), slope + self._scored([change.remainder])[0]
+        )
+
+    def loaded(self, loadings: np.ndarray, batch: Sequence[Parameters]) -> np.ndarray:
+        """The whole batch reads the episodes' scores once."""
+        summed, columns, rows = loadings @ self.errors, [], []
+        each = (loadings - loadings @ self.shares)[self.sums.blocks]
+        for at in batch:
+            utilities = self._utilities(at, keep=False)
+            pulls, change = utilities.anchoring
+            pull = each @ pulls
+            slope = self.mean @ self._parabola(Parameters(at.weights), change)
+            columns.append(self._parabola(at, utilities.split) @ summed + pull * slope)
+            rows.append(each * utilities.split.remainder + pull * change.remainder)
+        return np.transpose(columns + self._scored(rows))
 
     def worth(self, at: Parameters) -> tuple[float, float]:
-        return self._mean_return(at), float(self._utilities(at)[1].mean())
+        return self._mean_return(at), float(self._utilities(at).values.mean())
 
     def effective_size(self, at: Parameters) -> float:
-        utilities = self._utilities(at)[1]
+        utilities = self._utilities(at).values
         squares = (utilities - utilities.mean()) ** 2
         return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
 
@@ -150,51 +179,50 @@ class _General(_Sampled):
         rough.has_offset = self.has_offset
         return rough
 
-    def _utilities(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        weights = at.weights
-        returns = self.sums.returns @ weights.real
-        if np.iscomplexobj(weights):
-            returns = returns + 1j * (self.sums.returns @ weights.imag)
-        self.anchor = self.measure.anchor(returns, self.ones, at.aversion)
-        return returns, self.measure.utility(returns, self.anchor, at.aversion)
+    def _utilities(self, at: Parameters, keep: bool = True) -> Utilities:
+        """The last real ones are kept: a solver asks several things of one point."""
+        weights = at.weights if at.weights.imag.any() else at.weights.real
+        aversion = at.aversion if np.imag(at.aversion) else np.real(at.aversion)
+        last = self._last
+        if last and last.aversion == aversion and (last.weights == weights).all():
+            return last
+        found = Utilities(self.measure, self.returns, weights, aversion)
+        if keep and np.isrealobj(found.values):
+            self._last = found
+        return found
 
-    def _split(
-        self, at: Parameters, returns: np.ndarray, utilities: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The columns' weights for the parabola, and what it leaves of each utility."""
-        mean = returns.mean()
-        x, utilities = returns - mean, utilities - utilities.mean()
-        square = x * x
-        variance = square.mean() + 1e-10 * mean**2 + 1e-100  # rounding is no spread
-        skew = square @ x / len(x) / variance
-        curve = square - variance - skew * x
-        linear = utilities @ x / len(x) / variance
-        bend = (utilities @ curve) / (curve @ curve + 1e-12 * len(x) * variance**2)
-        remainder = utilities - linear * x - bend * curve
-        return self._combination(at, (0, linear - bend * (skew + 2 * mean), bend)), remainder
+    def _parabola(self, at: Parameters, split: Split) -> np.ndarray:
+        return self._combination(at, (0, split.linear, split.square))
 
-    def _scored(self, remainders: np.ndarray) -> np.ndarray:
-        """[batch, episode] to their mean product with the scores, without copying the scores."""
-        scores = self.sums.contrasts
-        if np.iscomplexobj(remainders):
-            real, imaginary = np.split(self._scored(np.r_[remainders.real, remainders.imag]), 2)
-            return real + 1j * imaginary
-        # Scaled, since complex steps would vanish in single floats.
-        size = np.abs(remainders).max(1, keepdims=True) + 1e-300
-        return (remainders / size).astype(scores.dtype, copy=False) @ scores * (size / len(scores))
+    def _by_block(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.sums.blocks, values, len(self.sums.episodes))
 
-    def _anchor_errors(
-        self, at: Parameters, returns: np.ndarray, utilities: np.ndarray
-    ) -> np.ndarray:
-        """The anchor's own noise. A wide difference also serves for utilities with a kink."""
-        width = returns.std() * len(returns) ** -0.2 / 2
-        above, below = (
-            self.measure.utility(returns, self.anchor + side * width, at.aversion)
-            for side in (1, -1)
-        )
-        change, bend = (above - below) / 2, (above + below - 2 * utilities).sum()
-        if abs(bend) <= 1e-9 * width * len(returns):
-            return np.zeros(1)
-        combination, remainder = self._split(Parameters(at.weights), returns, change)
-        slope = self.mean @ combination + self._scored(remainder[None])[0]
-        return np.outer(self.adding @ (change - change.mean()) / -bend, slope)
+    def _scored(self, rows: list[np.ndarray]) -> np.ndarray:
+        """[row, direction]: the mean product of each row [episode] with the scores.
+
+        Those may be single floats. So rows go in as their differences from the first, and scaled:
+        a small step, real or complex, would otherwise vanish.
+        """
+        scores, first = self.sums.contrasts, rows[0].real
+        parts = [first, *(row.real - first for row in rows[1:])]
+        parts += [row.imag for row in rows] if any(map(np.iscomplexobj, rows)) else []
+        sizes = np.array([np.abs(part).max() for part in parts])
+        used, found = np.flatnonzero(sizes), np.zeros((len(parts), scores.shape[1]))
+        scaled = np.empty((len(used), len(scores)), scores.dtype)
+        for place, part in zip(used, scaled, strict=True):
+            np.divide(parts[place], sizes[place], out=part)
+        found[used] = scaled @ scores * (sizes[used, None] / len(scores))
+        found[1 : len(rows)] += found[0]
+        return found if len(parts) == len(rows) else found[: len(rows)] + 1j * found[len(rows) :]
+
+
+def _combined(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Errors [column, row, direction], summed with a weight for each column."""
+    return (np.ascontiguousarray(weights) @ errors.reshape(len(errors), -1)).reshape(
+        errors.shape[1:]
+    )
+
+
+def _plus_outer(matrix: np.ndarray, column: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Adds in place, several times quicker than NumPy does."""
+    return dger(1.0, row, column, a=matrix.T, overwrite_a=True).T

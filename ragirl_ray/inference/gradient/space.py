@@ -90,6 +90,11 @@ class Space:
         at = self.at(x)
         return self.moments.noise(at) * self.gain(at)
 
+    def loaded(self, loadings: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """[direction, point]: `loadings @ noise(x)`."""
+        batch = list(map(self.at, points))
+        return self.moments.loaded(loadings, batch) * np.array([self.gain(at) for at in batch])
+
     def terms(self, x: np.ndarray) -> np.ndarray:
         """[direction, parameter]: each parameter's part in the gradient; they cancel at a fit."""
         values = self.values(x)

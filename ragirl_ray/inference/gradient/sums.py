@@ -1,7 +1,7 @@
 """One streaming pass from episodes to the sums that sampled gradients are made of."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,8 @@ from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.risk.multipliers import Credit, Estimator
 
 BATCH_MULTIPLIERS = 1_000_000  # in a batch, where many features make many columns
+CURVATURES = 200_000  # numbers that are worked on at once, which then stay in cache
+STEP = 1e-5  # of a policy, along a direction
 FEW_FEATURES, FEWEST_BLOCKS = 8, BLOCKS // 4
 
 
@@ -83,7 +85,8 @@ class Reducer:
                 total[used] += (adding @ part.reshape(len(slots), -1)).reshape(total[used].shape)
             decisions += len(batch.actions[batch.choices])
             if keep:
-                contrasts = self._contrasts(weigh(multipliers[-1:], 1)[:, 0], group)
+                whole = parts[0] if group == 1 else weigh(multipliers[-1:], 1)
+                contrasts = self._contrasts(whole[:, -1].copy(), group)
                 kept.append(
                     (totals[:, : len(batch.feature_names)].astype(float), contrasts, blocks)
                 )
@@ -106,18 +109,31 @@ class Reducer:
 
     def slopes(self, pilot: Episodes) -> np.ndarray:
         """[moved, direction, column]: how the mean columns of fixed episodes follow the policy."""
-        batches = list(_batches([pilot]))
+        return np.sum([self._slopes(batch) for batch in _batches([pilot])], 0) / len(pilot)
 
-        def mean(policy: Policy) -> np.ndarray:
-            total = 0
-            for batch in batches:
-                log_probs, weigh = replace(self, policy=policy)._scores(batch)
-                total += weigh(self._multipliers(batch, log_probs)[0][:-1], len(batch))[0].T
-            return np.divide(total, len(pilot))
-
-        base, step = mean(self.policy), 1e-5
-        moved = [mean(self.policy.moved(step * v)) for v in self.directions.vectors.T]
-        return (np.array(moved).reshape(len(moved), *base.shape) - base) / step
+    def _slopes(self, batch: Episodes) -> np.ndarray:
+        """The scores follow the policy, and so do the multipliers of the entropy's column."""
+        basis, outputs = _forward(self.policy, batch)
+        made = np.ones(len(batch.actions)) if batch.decided is None else batch.decided
+        log_probs, slopes = self.policy.score(outputs, batch.actions)
+        multipliers = batch.by_row(self._multipliers(batch, log_probs * made)[0][:-1])
+        credit, entropy = Credit(batch, self.gamma, self.estimator), len(batch.feature_names)
+        count = len(self.directions.lengths)
+        scores, total = np.empty((count, len(made))), np.zeros((len(multipliers), count**2))
+        size = max(CURVATURES // (count * max(count, len(outputs)) + 1), 1)
+        for rows in (slice(first, first + size) for first in range(0, len(made), size)):
+            shifts = self.directions.shifts(basis[:, rows])
+            scores[:, rows] = np.einsum("or,ord->dr", slopes[:, rows] * made[rows], shifts)
+            moved = (outputs[:, rows, None] + STEP * shifts).reshape(len(outputs), -1)
+            changes = self.policy.score(moved, batch.actions[rows].repeat(count, 0))[1]
+            changes = changes.reshape(shifts.shape) - slopes[:, rows, None]
+            curvatures = changes.transpose(1, 2, 0) @ shifts.swapaxes(0, 1)
+            total += (multipliers[:, rows] * made[rows]) @ curvatures.reshape(len(curvatures), -1)
+        found = total.T.reshape(count, count, len(total)) / STEP
+        for direction, score in enumerate(scores):
+            surprise = credit.of_sum(batch.by_step(-score[None]))
+            found[direction, :, entropy] += scores @ batch.by_row(surprise)[0]
+        return found
 
     def _blocks(self, features: int) -> int:
         """A solver reads every block's columns at each of its steps."""
