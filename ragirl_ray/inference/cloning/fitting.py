@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from ragirl_ray.policies import Policy
 RIDGE = 0.01  # a prior deviation of 10, which keeps an action that is never taken finite
 BATCH_NUMBERS = 2_000_000
 WIDTH, MINIBATCH, MOST_UPDATES, MOST_EPOCHS, RATE = 32, 512, 9_000, 40, 0.01
+
+Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # inputs, actions and counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +38,23 @@ class Decisions:
         numbers, first = distinct(np.column_stack([rows[:, : design.used], actions]))
         return cls(design, rows[first], actions[first], np.bincount(numbers), choices), numbers
 
-    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Inputs, actions and counts, a bounded amount at a time."""
-        size = BATCH_NUMBERS // max(self.design.width, WIDTH)
-        for first in range(0, len(self.rows), size):
-            part = slice(first, first + size)
+    def batches(self) -> Iterator[Batch]:
+        """A bounded amount at a time."""
+        return self._batches(np.arange(len(self.rows)), BATCH_NUMBERS)
+
+    @cached_property
+    def narrowed(self) -> list[tuple[np.ndarray, Batch]]:
+        """A table's batches, each of few states and with only the inputs that those use."""
+        order, found = np.argsort(self.design.state_numbers(self.rows), kind="stable"), []
+        for inputs, actions, counts in self._batches(order, BATCH_NUMBERS // 4):
+            used = inputs.any(0)
+            found.append((used, (inputs[:, used], actions, counts)))
+        return found
+
+    def _batches(self, order: np.ndarray, numbers: int) -> Iterator[Batch]:
+        size = numbers // max(self.design.width, WIDTH)
+        for first in range(0, len(order), size):
+            part = order[first : first + size]
             yield self.design(self.rows[part]), self.actions[part], self.counts[part]
 
 
@@ -90,13 +105,24 @@ def _terms(policy: Policy, decisions: Decisions) -> tuple[float, np.ndarray, np.
     """The penalised log-likelihood, its gradient and its Fisher matrix."""
     head = policy.head.ravel()
     value, gradient, fisher = -RIDGE * head @ head / 2, -RIDGE * head, RIDGE * np.eye(len(head))
-    for inputs, actions, counts in decisions.batches():
-        basis, outputs = policy.forward(inputs)
-        log_probs, slopes = policy.score(outputs, actions)
+    for entries, part, (inputs, actions, counts) in _parts(policy, decisions):
+        basis, outputs = part.forward(inputs)
+        log_probs, slopes = part.score(outputs, actions)
         value += log_probs @ counts
-        gradient += ((slopes * counts) @ basis.T).ravel()
-        fisher += policy.fisher(basis, counts)
+        gradient[entries] += ((slopes * counts) @ basis.T).ravel()
+        fisher[np.ix_(entries, entries)] += part.fisher(basis, counts)
     return value, gradient, fisher
+
+
+def _parts(policy: Policy, decisions: Decisions) -> Iterator[tuple[np.ndarray, Policy, Batch]]:
+    """Each batch, the entries of the head that it meets, and a policy with only those."""
+    entries = np.arange(policy.head.size).reshape(policy.head.shape)
+    if decisions.design.family != "table":
+        yield from ((entries.ravel(), policy, batch) for batch in decisions.batches())
+        return
+    for used, batch in decisions.narrowed:
+        units = np.append(used, True)
+        yield entries[:, units].ravel(), replace(policy, head=policy.head[:, units]), batch
 
 
 def _trained(policy: Policy, decisions: Decisions) -> Policy:
