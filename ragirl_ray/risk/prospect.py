@@ -44,18 +44,26 @@ def _utility(gamble: Gamble, values: Values) -> np.ndarray:
         beyond, within = np.where(lost, worse, better[::-1]), np.where(lost, better[::-1], worse)
         reached = _weight(beyond + chances, within, weighting)
         chances = reached - _weight(beyond, within + chances, weighting)
-    sizes = size(payoffs) ** values["curvature"]
+    sizes = _power(size(payoffs), values["curvature"])
     return (chances * sizes * np.where(lost, -values["loss-aversion"], 1)).sum(0)
 
 
 def _weight(chance: np.ndarray, rest: np.ndarray, weighting: Number) -> np.ndarray:
     """exp(-(-ln p)^weighting), for p = chance / (chance + rest)."""
     possible = chance > 0
-    return possible * np.exp(-(np.log1p(rest / np.where(possible, chance, 1)) ** weighting))
+    return possible * np.exp(-_power(np.log1p(rest / np.where(possible, chance, 1)), weighting))
 
 
 def _payoff(utility: np.ndarray, values: Values) -> np.ndarray:
     """The sure payoff that has this utility."""
     lost = utility.real < 0
-    sizes = (utility / np.where(lost, -values["loss-aversion"], 1)) ** (1 / values["curvature"])
+    sizes = _power(utility / np.where(lost, -values["loss-aversion"], 1), 1 / values["curvature"])
     return np.where(lost, -sizes, sizes)
+
+
+def _power(base: np.ndarray, exponent: Number) -> np.ndarray:
+    """Several times quicker than `**`, which is slowest at the common base of 0."""
+    if np.iscomplexobj(base):
+        return base**exponent
+    zero = base == 0
+    return np.exp(exponent * np.log(base + zero)) * ~zero
