@@ -1,7 +1,7 @@
 """CPU time to an equally good policy on the batched portfolio: Stable-Baselines3's PPO, and ours.
 
 Both maximise the mean return, which is the objective that PPO has. Policies are scored off the
-clock, on the same episodes.
+clock, on the same episodes. Ours trains with its defaults, and PPO with the best of its settings.
 """
 
 import time
@@ -19,15 +19,15 @@ from ragirl_ray.rollout import rollout
 
 PORTFOLIO = envs.resolve("portfolio", {}, Path())
 # Copies of the environment, steps in a minibatch, passes over a batch, and the learning rate.
-PPO_SETTINGS = [(64, 800, 4, 3e-3), (200, 2_500, 4, 1e-2)]
-PPO_STEPS, BATCH_STEPS = 500_000, 5_000
+PPO_SETTINGS = [(64, 800, 4, 3e-3), (200, 2_500, 4, 1e-2), (100, 1_250, 2, 1e-2)]
+PPO_STEPS, SEEDS = 500_000, range(5)
 NEAR = 0.99  # of the way from a random policy's objective to PPO's final one
 
 Curve = list[tuple[float, float]]  # CPU seconds so far, and the objective then
 
 
 def objective(actor: Any) -> float:
-    episodes = rollout(env := PORTFOLIO.build(500, 1), actor, 0)
+    episodes = rollout(env := PORTFOLIO.build(1_000, 1), actor, 0)
     return float((episodes.features @ env.weights).sum() / len(episodes))
 
 
@@ -42,11 +42,10 @@ def curve(rounds: Iterator[Any], enough: float = np.inf) -> Curve:
     return points
 
 
-def ours() -> Iterator[Any]:
+def ours(seed: int) -> Iterator[Any]:
     from ragirl_ray.experts.algorithm import RiskAlgorithm
 
-    training = {"batch_steps": BATCH_STEPS, "explore_batches": 100}
-    expert = Expert.create(PORTFOLIO, "mean-variance", 0, 0, temperature=0, training=training)
+    expert = Expert.create(PORTFOLIO, "mean-variance", 0, seed, temperature=0)
     algorithm = RiskAlgorithm(config={"expert": expert})
     yield algorithm.policy()
     while not algorithm.finished:
@@ -54,12 +53,15 @@ def ours() -> Iterator[Any]:
         yield algorithm.policy()
 
 
-def ppo(copies: int, minibatch: int, passes: int, rate: float) -> Iterator[Any]:
+def ppo(seed: int, copies: int, minibatch: int, passes: int, rate: float) -> Iterator[Any]:
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import VecNormalize
 
-    env, steps = VecNormalize(batched(copies), norm_obs=False, gamma=1), PORTFOLIO.example.horizon
-    model = PPO("MlpPolicy", env, rate, steps, minibatch, passes, gamma=1, seed=0, device="cpu")
+    env, steps = (
+        VecNormalize(batched(copies, seed), norm_obs=False, gamma=1),
+        PORTFOLIO.example.horizon,
+    )
+    model = PPO("MlpPolicy", env, rate, steps, minibatch, passes, gamma=1, seed=seed, device="cpu")
 
     @torch.no_grad()
     def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -72,7 +74,7 @@ def ppo(copies: int, minibatch: int, passes: int, rate: float) -> Iterator[Any]:
         yield SimpleNamespace(act=act)
 
 
-def batched(copies: int) -> Any:
+def batched(copies: int, seed: int) -> Any:
     from stable_baselines3.common.vec_env import VecEnv
 
     env, unused = PORTFOLIO.build(copies, 1), lambda *_, **__: [None] * copies
@@ -81,7 +83,7 @@ def batched(copies: int) -> Any:
         close = get_attr = set_attr = env_method = env_is_wrapped = unused
 
         def reset(self) -> np.ndarray:
-            return env.reset(seed=0)[0]
+            return env.reset(seed=seed)[0]
 
         def step_async(self, actions: np.ndarray) -> None:
             self.actions = actions
@@ -95,12 +97,17 @@ def batched(copies: int) -> Any:
 
 
 def time_to_quality_vs_sb3(show: Callable[[str], None] = print) -> float:
-    curves = [curve(ppo(*setting)) for setting in PPO_SETTINGS]
-    final = max(np.mean([value for _, value in points[-5:]]) for points in curves)
-    enough = NEAR * final + (1 - NEAR) * curves[0][0][1]
-    theirs, own = (
-        min((spent for each in group for spent, value in each if value >= enough), default=np.inf)
-        for group in (curves, [curve(ours(), enough)])
-    )
-    show(f"a mean return of {enough:.3f}: PPO after {theirs:.2f} s, ours after {own:.2f} s")
-    return theirs / own
+    """The ratio of median times over the seeds. The first seed chooses PPO's setting."""
+    curves = {setting: curve(ppo(SEEDS[0], *setting)) for setting in PPO_SETTINGS}
+    final = max(np.mean([value for _, value in points[-5:]]) for points in curves.values())
+    enough = NEAR * final + (1 - NEAR) * curves[PPO_SETTINGS[0]][0][1]
+
+    def reached(points: Curve) -> float:
+        return min((spent for spent, value in points if value >= enough), default=np.inf)
+
+    best = min(curves, key=lambda setting: reached(curves[setting]))
+    theirs = [reached(curves[best]), *(reached(curve(ppo(s, *best), enough)) for s in SEEDS[1:])]
+    own = [reached(curve(ours(seed), enough)) for seed in SEEDS]
+    show(f"CPU seconds to a mean return of {enough:.3f}, by seed")
+    show(f"  PPO {best}: {np.round(theirs, 2)}\n  ours: {np.round(own, 2)}")
+    return float(np.median(theirs) / np.median(own))

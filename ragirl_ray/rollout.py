@@ -21,20 +21,19 @@ def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: boo
     env_seed, action_seed = np.random.SeedSequence(seed).generate_state(2)
     rng, count = np.random.default_rng(action_seed), env.num_envs
     observation, _ = env.reset(seed=int(env_seed), options=options)
-    seen, taken, gained = [], [], []
+    seen, taken, gained = (_Tape(env.horizon) for _ in range(3))
     lengths, running = np.zeros(count, int), np.ones(count, bool)
     while running.any():
-        seen.append(observation.T)
-        taken.append(policy.act(observation, rng).T)
-        observation, features, finished = env.advance(taken[-1].T)
-        gained.append(features.T)
+        seen.add(observation)
+        taken.add(actions := policy.act(observation, rng))
+        observation, features, finished = env.advance(actions)
+        gained.add(features)
         lengths += running
         running &= ~finished
-    live = None if lengths.min() == len(seen) else np.arange(len(seen)) < lengths[:, None]
     return Episodes(
-        observations=_rows(seen, live),
-        actions=_rows(taken, live),
-        features=_rows(gained, live),
+        observations=seen.rows(lengths),
+        actions=taken.rows(lengths),
+        features=gained.rows(lengths),
         feature_names=env.feature_names,
         lengths=lengths,
         cut_off=np.zeros(count, bool),
@@ -45,7 +44,24 @@ def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: boo
     )
 
 
-def _rows(steps: list[np.ndarray], live: np.ndarray | None) -> np.ndarray:
-    """A list of [..., episode] arrays to [row, ...], with each column contiguous."""
-    columns = np.stack(steps, -2).swapaxes(-1, -2)
-    return (columns.reshape(*columns.shape[:-2], -1) if live is None else columns[..., live]).T
+class _Tape:
+    """Steps in one block of memory, which the rows then reuse: fresh memory is slow to touch."""
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon, self.steps = horizon, 0
+
+    def add(self, values: np.ndarray) -> None:
+        """One step's [episode, ...]."""
+        if not self.steps:
+            self.block = np.empty((*values.shape[1:], self.horizon, len(values)), values.dtype)
+        self.block[..., self.steps, :] = values.T
+        self.steps += 1
+
+    def rows(self, lengths: np.ndarray) -> np.ndarray:
+        """[row, ...], with each column contiguous. It spends the tape."""
+        if lengths.min() < self.horizon:
+            live = np.arange(self.steps) < lengths[:, None]
+            return self.block[..., : self.steps, :].swapaxes(-1, -2)[..., live].T
+        for column in self.block.reshape(-1, self.horizon, len(lengths)):
+            column.reshape(-1, self.horizon)[:] = column.T
+        return self.block.reshape(*self.block.shape[:-2], -1).T

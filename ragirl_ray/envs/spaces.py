@@ -86,11 +86,14 @@ class Spaces:
         mask = info.get(MASK, observation.get(MASK) if isinstance(observation, Mapping) else None)
         if mask is None or not self.choices:
             return None
-        flat = np.hstack([np.ravel(part) for part in mask]).astype(bool)
+        if not isinstance(mask, np.ndarray):  # a part for each dimension, or a plain list
+            mask = np.concatenate([np.ravel(part) for part in mask])
+        allowed = mask.ravel().astype(bool)
         sizes = self.actions.nvec.ravel() if self.combined else [self.choices]
-        if len(flat) != sum(sizes):
-            raise InputError(f"env: {MASK} has {len(flat)} entries, and not {sum(sizes)}.")
-        allowed = reduce(np.logical_and.outer, np.split(flat, np.cumsum(sizes)[:-1])).ravel()
+        if len(allowed) != sum(sizes):
+            raise InputError(f"env: {MASK} has {len(allowed)} entries, and not {sum(sizes)}.")
+        if self.combined:
+            allowed = reduce(np.logical_and.outer, np.split(allowed, np.cumsum(sizes)[:-1])).ravel()
         if not allowed.any():
             raise InputError(f"env: {MASK} allows no action, in an episode that has not ended.")
         return allowed

@@ -141,7 +141,7 @@ class RiskAlgorithm(Algorithm):
                 raise WorkError("A runner was lost. Run the same command again to retry.")
             batch = to_batch(parts)
         else:
-            batch = self.env_runner.sample(policy=policy, seed=seed)
+            batch = self.env_runner.sample(policy=policy, seed=seed, sketch=learner.sketching)
         key = ENV_RUNNER_RESULTS, STEPS
         self.metrics.log_value(key, batch.env_steps(), reduce="lifetime_sum")
         return batch

@@ -1,41 +1,55 @@
 """A natural-gradient step on the whole network, by conjugate gradients."""
 
+from dataclasses import dataclass
+
 import numpy as np
-import torch
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ragirl_ray.experts.module import PolicyModule
+from ragirl_ray.policies import Policy
 
-KL = 0.01  # of one step, per decision
 DAMPING = 3e-3
 
 
+@dataclass(frozen=True)
+class Stride:
+    kl: float  # of one step, per decision
+    rows: int  # that the Fisher matrix is taken from
+    iterations: int  # of conjugate gradients; more than a few would fit the noise of few rows
+
+
+CAREFUL, ROUGH = Stride(0.01, 2_500, 10), Stride(0.02, 500, 4)
+
+
 def natural_step(
-    module: PolicyModule, observations: torch.Tensor, mass: np.ndarray, gradient: torch.Tensor
-) -> torch.Tensor:
-    """The flat step along a flat gradient that moves the policy by `KL` on rows of this mass."""
-    parameters = list(module.parameters())
-    outputs = module.outputs(observations)
-    curvature = np.zeros((outputs.shape[1], *outputs.T.shape), np.float32)
-    for i, j, weights in module.policy().information(outputs.detach().numpy().T):
+    policy: Policy,
+    observations: np.ndarray,
+    mass: np.ndarray,
+    slips: float,
+    gradient: list[np.ndarray],
+    stride: Stride,
+) -> list[np.ndarray]:
+    """Each layer's step along its gradient, that moves the policy a stride on rows of this mass."""
+    if not (size := np.linalg.norm(whole := flat(gradient))):
+        return gradient
+    tangent = policy.tangent(observations)
+    curvature = np.zeros((len(policy.head), len(policy.head), len(mass)), np.float32)
+    for i, j, weights in policy.information(policy.head @ tangent.inputs[-1], slips):
         curvature[i, j] = curvature[j, i] = weights.astype(np.float32) * mass
-    # The pull-back is linear in the probe, so its derivative there pushes a vector forward.
-    probe = torch.zeros_like(outputs, requires_grad=True)
-    pulled = flat(torch.autograd.grad(outputs, parameters, probe, create_graph=True))
+    edges = np.cumsum([layer.size for layer in gradient[:-1]])
+
+    def layered(vector: np.ndarray) -> list[np.ndarray]:
+        parts = zip(np.split(vector, edges), gradient, strict=True)
+        return [part.reshape(layer.shape) for part, layer in parts]
 
     def fisher_times(vector: np.ndarray) -> np.ndarray:
-        (pushed,) = torch.autograd.grad(pulled, probe, torch.from_numpy(vector), retain_graph=True)
-        bent = torch.from_numpy(np.einsum("ijr,rj->ri", curvature, pushed.numpy()))
-        product = flat(torch.autograd.grad(outputs, parameters, bent, retain_graph=True))
-        return product.numpy() + DAMPING * vector
+        bent = np.einsum("ijr,jr->ir", curvature, tangent.push(layered(vector)))
+        return flat(tangent.pull(bent)) + DAMPING * vector
 
-    if not (size := gradient.norm()):
-        return gradient
-    unit = (gradient / size).numpy()
+    unit = whole / size
     fisher = LinearOperator((len(unit), len(unit)), fisher_times, dtype=unit.dtype)
-    direction, _ = cg(fisher, unit, maxiter=10)
-    return torch.from_numpy(direction) * float(np.sqrt(2 * KL / (direction @ unit)))
+    direction, _ = cg(fisher, unit, maxiter=stride.iterations)
+    return layered(direction * float(np.sqrt(2 * stride.kl / (direction @ unit))))
 
 
-def flat(tensors: tuple[torch.Tensor, ...] | list[torch.Tensor]) -> torch.Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+def flat(layers: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([layer.ravel() for layer in layers])

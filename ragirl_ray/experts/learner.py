@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from ragirl_ray import mdp
 from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.experts.explore import flat, natural_step
+from ragirl_ray.experts.explore import CAREFUL, ROUGH, Stride, flat, natural_step
 from ragirl_ray.experts.imitate import imitate
-from ragirl_ray.experts.module import OUTPUTS, PolicyModule
+from ragirl_ray.experts.module import OUTPUTS, PolicyModule, joined
 from ragirl_ray.experts.polish import Polish, QuasiNewton
 from ragirl_ray.experts.replay import Replay
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk.objective import Objective
 
-FISHER_ROWS = 2_500
+# The Fisher matrix counts so many of a batch's actions as slips. Otherwise it has next to nothing
+# on a rare action, and the luck of one taking stamps that out or makes it the rule.
+SLIPS = 100
 FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
 # On a history, that share is the noise of 10 million steps in one direction. Past it, a very averse
 # expert only learns a few days by heart.
@@ -56,15 +57,24 @@ class RiskLearner(TorchLearner):
         return self.updates < self.expert.training.explore_batches
 
     @property
+    def sketching(self) -> bool:
+        return self.updates < self.expert.sketch_batches
+
+    @property
+    def stride(self) -> Stride:
+        return ROUGH if self.sketching else CAREFUL
+
+    @property
     def objective(self) -> Objective:
         """Exploring starts warm, and may start bold: a certain or timid expert finds nothing."""
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
         done = self.updates / training.explore_batches
+        left = 1 - self.updates / sketch if (sketch := self.expert.sketch_batches) else 3 - 3 * done
         bold = min(training.bold_batches, training.explore_batches)
         aversion = self.goal.aversion * (min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1)
-        warmth = min(3 - 3 * done, 1) * training.warmth * self.typical_reward
+        warmth = min(left, 1) * training.warmth * self.typical_reward
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def compute_loss_for_module(
@@ -77,13 +87,15 @@ class RiskLearner(TorchLearner):
         log_probs, slopes = self.policy.score(by_output, episodes.actions)
         self.latest = self._describe(episodes, log_probs)
         self.typical_reward = max(self.typical_reward, self.latest["volatility"] ** 0.5)
+        self.slips = 0.0
         self.mean_length = len(log_probs) / len(episodes)
         if self.exact and self.expert.env.example.mdp:
             return self._exact_loss()
-        rows, self.mass = _fisher_rows(slopes)
-        self.seen = batch[Columns.OBS][rows]
+        rows, self.mass = _fisher_rows(slopes, self.stride.rows)
+        self.seen = episodes.observations[rows]
         if self.exact and not self.exploring:
             return self._replayed_loss()
+        self.slips = min(SLIPS / len(log_probs), 0.5)
         estimator: Any = "paired" if self.exact else self.expert.training.estimator
         multipliers = self.objective.multipliers(episodes, log_probs, estimator)
         if not self.updates:
@@ -101,8 +113,8 @@ class RiskLearner(TorchLearner):
     def _exact_loss(self) -> torch.Tensor:
         """Where states are few, dynamic programming gives the gradient with no noise."""
         task = self.expert.env.example.mdp
-        everything = torch.from_numpy(grid_of(task)).flatten(0, 1)
-        outputs = self.network.outputs(everything)
+        everything = np.concatenate(grid_of(task))
+        outputs = self.network.outputs(torch.from_numpy(everything))
         log_policy = log_softmax(outputs.detach().numpy().T.astype(float)).T
         log_policy = log_policy.reshape(task.horizon, task.states, -1, 1)
         exact = mdp.evaluate(task, log_policy, self.objective)
@@ -114,23 +126,22 @@ class RiskLearner(TorchLearner):
 
     def apply_gradients(self, gradients_dict: dict[Any, Any]) -> None:
         network, natural = self.network, self.expert.training.step == "natural"
-        uphill = {p: -gradients_dict[self.get_param_ref(p)] for p in self._moving()}
-        self.latest["gradient_norm"] = float(flat(list(uphill.values())).norm())
+        uphill = joined([-gradients_dict[self.get_param_ref(p)] for p in self._moving()])
+        self.latest["gradient_norm"] = float(np.linalg.norm(flat(uphill)))
         if not self.exploring:
-            head = torch.column_stack([uphill[p] for p in network.head.parameters()])
-            gradient = head.numpy().ravel().astype(float) / self.mean_length
-            basis = self.policy.basis(self.seen.numpy())
-            fisher = self.policy.fisher(basis, self.mass)
+            gradient = uphill[-1].ravel().astype(float) / self.mean_length
+            basis = self.policy.basis(self.seen)
+            fisher = self.policy.fisher(basis, self.mass, self.slips)
             self.polish.observe(self.policy.head.ravel().astype(float), gradient, fisher)
         if not natural:
             super().apply_gradients(gradients_dict)
         elif self.exploring:
-            step = natural_step(network, self.seen, self.mass, flat(list(uphill.values())))
-            with torch.no_grad():
-                for p, part in zip(uphill, step.split([p.numel() for p in uphill]), strict=True):
-                    p += part.view_as(p)
+            policy, seen = network.scaled_policy(), network.scaled(self.seen)
+            steps = natural_step(policy, seen, self.mass, self.slips, uphill, self.stride)
+            network.assign([m + step for m, step in zip(network.matrices(), steps, strict=True)])
         else:
-            self._set_head(self.polish.next_head(basis, self.fastest))
+            head = self.polish.next_head(self.policy, basis, self.fastest)
+            network.assign([head.reshape(self.policy.head.shape)])
         self.updates += 1
         if self.updates == self.expert.holds_sharpness_from:
             self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
@@ -186,17 +197,11 @@ class RiskLearner(TorchLearner):
             self.network.first.requires_grad_(False)
             self.network.second.requires_grad_(False)
 
-    @torch.no_grad()
-    def _set_head(self, values: np.ndarray) -> None:
-        head = torch.from_numpy(values).reshape(self.network.head.out_features, -1)
-        self.network.head.weight.copy_(head[:, :-1])
-        self.network.head.bias.copy_(head[:, -1])
-
     def _describe(self, episodes: Episodes, log_probs: np.ndarray) -> dict[str, float]:
         return self.objective.describe(episodes) | {"entropy": -float(log_probs.mean())}
 
 
-def _fisher_rows(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fisher_rows(slopes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows to take the Fisher matrix from, and their masses.
 
     A nearly certain policy has its information in the few rows where it hesitates, so rows are
@@ -205,5 +210,6 @@ def _fisher_rows(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.abs(slopes).sum(0).astype(float)
     sizes += sizes.mean() / 4 + 1e-30
     total = np.cumsum(sizes)
-    rows = np.searchsorted(total, (np.arange(FISHER_ROWS) + 0.5) * (total[-1] / FISHER_ROWS))
-    return rows, (sizes.mean() / sizes[rows] / FISHER_ROWS).astype(np.float32)
+    drawn = np.searchsorted(total, (np.arange(count) + 0.5) * (total[-1] / count))
+    rows, times = np.unique(drawn, return_counts=True)
+    return rows, (sizes.mean() / sizes[rows] * times / count).astype(np.float32)

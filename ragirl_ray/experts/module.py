@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
@@ -10,6 +11,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ragirl_ray.policies import Policy
 
 WIDTH = 64
+PULLED_ROWS = 1_000  # at once, so that their layers and slopes stay in the processor's cache
 OUTPUTS = "outputs"  # the head's, as `policies.Policy` defines them
 SLOTS = "slots"  # each row's place among the batch's embeddings
 
@@ -36,29 +38,75 @@ class PolicyModule(TorchRLModule):
             self.head.bias[:] = 0
 
     def outputs(self, observations: torch.Tensor) -> torch.Tensor:
-        first = torch.nn.functional.linear(observations, *self._scaled_first())
-        last = self.second(first.tanh_()).tanh_()
-        if self.masks:
-            last = torch.column_stack([last, 1 - observations[:, -self.masks :]])
-        return self.head(last)
+        return self._forward({Columns.OBS: observations})[OUTPUTS]
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        if Columns.EMBEDDINGS in batch and not self.first.weight.requires_grad:
-            # Frozen layers would only repeat what the runner has computed.
-            head = torch.column_stack(tuple(self.head.parameters()))
-            outputs = (head @ batch[Columns.EMBEDDINGS].T).index_select(1, batch[SLOTS]).T
-        else:
-            outputs = self.outputs(batch[Columns.OBS])
+        outputs = _Network.apply(self, batch, *self.parameters())
         inputs = outputs if self.opening.gaussian else torch.nn.functional.pad(outputs, (1, 0))
         return {OUTPUTS: outputs, Columns.ACTION_DIST_INPUTS: inputs}
 
-    @torch.no_grad()
-    def policy(self) -> Policy:
-        """The same function as plain arrays."""
-        layers = self._scaled_first(), self.second.parameters(), self.head.parameters()
-        *hidden, head = (torch.column_stack(tuple(layer)).numpy() for layer in layers)
+    def matrices(self) -> list[np.ndarray]:
+        """Each layer's weights beside its bias, head last. The first takes `scaled` rows."""
+        return joined([parameter.detach() for parameter in self.parameters()])
+
+    def scaled(self, observations: np.ndarray) -> np.ndarray:
+        return (observations - self.centre.numpy()) / self.spread.numpy()
+
+    def scaled_policy(self) -> Policy:
+        """The same function as plain arrays, of `scaled` observations."""
+        *hidden, head = self.matrices()
         return replace(self.opening, hidden=tuple(hidden), head=head)
 
-    def _scaled_first(self) -> tuple[torch.Tensor, torch.Tensor]:
-        weight = self.first.weight / self.spread
-        return weight, self.first.bias - weight @ self.centre
+    def policy(self) -> Policy:
+        """The same function as plain arrays."""
+        first = (policy := self.scaled_policy()).hidden[0]
+        first[:, :-1] /= self.spread.numpy()
+        first[:, -1] -= first[:, :-1] @ self.centre.numpy()
+        return policy
+
+    @torch.no_grad()
+    def assign(self, matrices: list[np.ndarray]) -> None:
+        """Sets the last layers, one for each matrix."""
+        values = _parted(matrices)
+        for parameter, value in zip(list(self.parameters())[-len(values) :], values, strict=True):
+            parameter.copy_(value)
+
+
+class _Network(torch.autograd.Function):
+    """The module's outputs [row, output] and their gradient, by `Policy`'s faster arithmetic."""
+
+    @staticmethod
+    def forward(ctx: Any, module: PolicyModule, batch: dict[str, Any], *_: Any) -> torch.Tensor:
+        ctx.module, ctx.batch, policy = module, batch, module.policy()
+        if Columns.EMBEDDINGS in batch:  # the runner has been through the hidden layers
+            ctx.basis, ctx.slots = batch[Columns.EMBEDDINGS].numpy().T, batch[SLOTS].numpy()
+            return torch.from_numpy((policy.head @ ctx.basis).take(ctx.slots, 1).T)
+        ctx.basis, outputs = policy.forward(batch[Columns.OBS].numpy())
+        ctx.slots = slice(None)
+        return torch.from_numpy(outputs.T)
+
+    @staticmethod
+    def backward(ctx: Any, *of_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        module, slopes = ctx.module, of_outputs[0].numpy().T
+        if module.first.weight.requires_grad:
+            policy, seen = module.scaled_policy(), module.scaled(ctx.batch[Columns.OBS].numpy())
+            parts = [slice(i, i + PULLED_ROWS) for i in range(0, len(seen), PULLED_ROWS)]
+            pulls = [policy.tangent(seen[part]).pull(slopes[:, part]) for part in parts]
+            found = _parted([sum(layer) for layer in zip(*pulls, strict=True)])
+        else:
+            placed = np.zeros((len(slopes), ctx.basis.shape[1]), slopes.dtype)
+            placed[:, ctx.slots] = slopes
+            found = _parted([placed @ ctx.basis.T])
+        return *[None] * (len(ctx.needs_input_grad) - len(found)), *found
+
+
+def joined(tensors: list[torch.Tensor]) -> list[np.ndarray]:
+    """Weights and biases in turn, as a policy's matrices."""
+    pairs = zip(tensors[::2], tensors[1::2], strict=True)
+    return [np.column_stack([weight.numpy(), bias.numpy()]) for weight, bias in pairs]
+
+
+def _parted(matrices: list[Any]) -> list[torch.Tensor]:
+    return [
+        torch.from_numpy(part) for matrix in matrices for part in (matrix[:, :-1], matrix[:, -1])
+    ]

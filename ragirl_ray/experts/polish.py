@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import null_space
 
+from ragirl_ray.policies import Policy
+
 LARGEST_KL = 0.005  # of one step, per decision
 LARGEST_SHIFT = 2.0  # of an output, beyond half its size: KL alone lets a certain policy leap
 DAMPING = 1e-6  # as a share of the first Fisher matrix's trace
@@ -41,10 +43,10 @@ class Polish:
         self.heads.append(head)
         self.gradients.append(gradient)
 
-    def next_head(self, basis: np.ndarray, fastest: float) -> np.ndarray:
+    def next_head(self, policy: Policy, basis: np.ndarray, fastest: float) -> np.ndarray:
         """Where the latest gradient leads, given the head's inputs [unit, row]."""
         direction = self._solve(self.fisher, self.gradients[-1])
-        longest = self._longest(direction, basis)
+        longest = self._longest(direction, policy, basis)
         # A gradient changes only later step sizes, or the mean gradient would settle off zero.
         rate = self.rate = min(self.rate or longest / 2, fastest)
         if self.previous is not None:
@@ -78,10 +80,15 @@ class Polish:
     def _length(self, move: np.ndarray) -> float:
         return np.sqrt(move @ self.fisher @ move) + 1e-30
 
-    def _longest(self, move: np.ndarray, basis: np.ndarray) -> float:
+    def _longest(self, move: np.ndarray, policy: Policy, basis: np.ndarray) -> float:
         """The largest multiple of a move that one step may take."""
         heads = np.stack([move, self.heads[-1]]).reshape(2, -1, len(basis))
-        shifts, outputs = np.abs(heads.astype(basis.dtype) @ basis)
+        both = heads.astype(basis.dtype) @ basis
+        if not policy.gaussian:
+            # Against the likeliest action. Where action 0 is rare or masked, every output is large.
+            both = np.pad(both, [(0, 0), (1, 0), (0, 0)])
+            both -= np.take_along_axis(both, both[1:].argmax(1, keepdims=True), 1)
+        shifts, outputs = np.abs(both)
         by_shift = 1 / (float((shifts / (LARGEST_SHIFT + outputs / 2)).max()) + 1e-30)
         return min(np.sqrt(2 * LARGEST_KL) / self._length(move), by_shift)
 
@@ -103,15 +110,16 @@ class QuasiNewton(Polish):
         if length < self.shortest:
             self.shortest, self.flattest = length, head
 
-    def next_head(self, basis: np.ndarray, fastest: float) -> np.ndarray:
+    def next_head(self, policy: Policy, basis: np.ndarray, fastest: float) -> np.ndarray:
         assert self.fisher is not None
         if self.curvature is None:
             natural = self._solve(self.fisher, self.gradients[-1])
-            self.curvature = self.fisher / self._longest(natural, basis)
+            self.curvature = self.fisher / self._longest(natural, policy, basis)
         else:
             self._learn(self.heads[-1] - self.heads[-2], *self.gradients[-2:])
         direction = self._solve(self.curvature, self.gradients[-1])
-        return self.heads[-1] + min(1, self.reach * self._longest(direction, basis)) * direction
+        longest = self._longest(direction, policy, basis)
+        return self.heads[-1] + min(1, self.reach * longest) * direction
 
     def gradient_to_noise(self, floor: float) -> float:
         return self.shortest / (floor + 1e-30)

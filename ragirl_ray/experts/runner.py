@@ -16,6 +16,7 @@ from ragirl_ray.envs import BatchedEnv
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.module import SLOTS
+from ragirl_ray.experts.settings import FEWEST_EPISODES
 from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 
@@ -37,6 +38,7 @@ class LockstepRunner(EnvRunner, Checkpointable):
     def make_env(self) -> None:
         expert = self.config.settings
         self.env = expert.env.build(expert.batch_episodes)
+        self.sketch_env = expert.env.build(FEWEST_EPISODES) if expert.sketch_batches else self.env
 
     def make_module(self) -> None:
         spec = self.config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
@@ -54,7 +56,12 @@ class LockstepRunner(EnvRunner, Checkpointable):
         assert self.env is not None and self.module is not None
 
     def sample(
-        self, *, policy: Policy | None = None, seed: tuple[int, ...] = (0,), **kwargs: Any
+        self,
+        *,
+        policy: Policy | None = None,
+        seed: tuple[int, ...] = (0,),
+        sketch: bool = False,
+        **kwargs: Any,
     ) -> MultiAgentBatch:
         """The batch's embeddings last until the next sample."""
         policy = policy or self.module.policy()
@@ -64,7 +71,7 @@ class LockstepRunner(EnvRunner, Checkpointable):
             rows = self.env.horizon * self.env.num_envs
             self.inputs = np.empty((policy.head.shape[1], rows), np.float32)
         recorder = _Recorder(policy, self.inputs)
-        episodes = rollout(self.env, recorder, seed, spread=True)
+        episodes = rollout(self.sketch_env if sketch else self.env, recorder, seed, spread=True)
         return to_batch([episodes], self.inputs[:, : recorder.filled])
 
     def share(self, policy: Policy, seed: tuple[int, ...]) -> Episodes:

@@ -118,6 +118,12 @@ class Expert(BaseModel):
         return episodes - episodes % SIBLINGS
 
     @property
+    def sketch_batches(self) -> int:
+        """The first of exploring, which have the fewest episodes."""
+        sketched = self.env.example.sketched and self.training.step == "natural"
+        return self.training.explore_batches // 2 * sketched
+
+    @property
     def runners(self) -> int:
         """Only separate copies of an environment gain from more than one."""
         shared = isinstance(self.env.example, Copies)

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.policies import continuous
+from ragirl_ray.policies.tangent import Tangent
 
 CHUNK = 2_500  # rows; this many keep the inner layers in the processor's cache
 BARRIER = 1_000.0  # how far a mask lowers a logit: far enough for a probability of exactly 0
@@ -59,18 +60,28 @@ class Policy:
         inner = [np.empty((layer.shape[1], min(count, CHUNK)), kind) for layer in self.hidden]
         basis = np.empty((self.head.shape[1], count), kind) if out is None else out
         outputs = np.empty((len(self.head), count), kind)
-        for values in (*inner, basis):
-            values[-1] = 1
         for first in range(0, count, CHUNK):
             rows, part = observations[first : first + CHUNK], np.s_[:, first : first + CHUNK]
-            stack = [*(x[:, : len(rows)] for x in inner), basis[part]]
-            stack[0][: rows.shape[1]] = rows.T
-            if self.masked:
-                stack[-1][-1 - self._masks : -1] = 1 - rows.T[-self._masks :]
-            for layer, below, above in zip(self.hidden, stack, stack[1:], strict=False):
-                np.tanh(layer @ below, out=above[: len(layer)])
+            self._fill([*(x[:, : len(rows)] for x in inner), basis[part]], rows)
             np.matmul(self.head, basis[part], out=outputs[part])
         return basis, outputs
+
+    def tangent(self, observations: np.ndarray) -> Tangent:
+        layers = *self.hidden, self.head
+        inputs = [np.empty((m.shape[1], len(observations)), self.head.dtype) for m in layers]
+        self._fill(inputs, observations)
+        return Tangent(layers, inputs)
+
+    def _fill(self, inputs: list[np.ndarray], observations: np.ndarray) -> None:
+        """Writes each layer's inputs [unit + 1, row]."""
+        for values in inputs:
+            values[-1] = 1
+        inputs[0][: observations.shape[1]] = observations.T
+        if self.masked:
+            inputs[-1][-1 - self._masks : -1] = 1 - observations.T[-self._masks :]
+        for layer, below, above in zip(self.hidden, inputs, inputs[1:], strict=False):
+            sums = np.matmul(layer, below, out=above[: len(layer)])
+            np.tanh(sums, out=sums)
 
     def basis(self, observations: np.ndarray) -> np.ndarray:
         return self.forward(observations)[0]
@@ -116,23 +127,19 @@ class Policy:
         self, observations: np.ndarray, actions: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's inputs and slopes [unit, row], head first. Their product is its score."""
-        ones = np.ones((1, len(observations)), self.head.dtype)
-        inputs = [np.concatenate([observations.T, ones], dtype=ones.dtype)]
-        for layer in self.hidden:
-            inputs.append(np.concatenate([np.tanh(layer @ inputs[-1]), ones]))
-        inputs[-1], outputs = self.forward(observations)
-        slopes = [self.score(outputs, actions)[1]]
-        above = self.head
-        for layer, values in zip(self.hidden[::-1], inputs[:0:-1], strict=True):
-            slopes.append((above[:, : len(layer)].T @ slopes[-1]) * (1 - values[: len(layer)] ** 2))
-            above = layer
-        return list(zip(inputs[::-1], slopes, strict=True))
+        tangent = self.tangent(observations)
+        slopes = tangent.slopes(self.score(self.head @ tangent.inputs[-1], actions)[1])
+        return list(zip(tangent.inputs, slopes, strict=True))[::-1]
 
-    def information(self, outputs: np.ndarray) -> Iterator[continuous.Entry]:
-        """The upper triangle of each row's Fisher matrix on the outputs, where it is not zero."""
+    def information(self, outputs: np.ndarray, slips: float = 0.0) -> Iterator[continuous.Entry]:
+        """The upper triangle of each row's Fisher matrix on the outputs, where it is not zero.
+
+        `slips` is a share of discrete actions that is counted as if drawn evenly.
+        """
         if self.gaussian:
             return continuous.information(outputs, self._dimensions)
         p = np.exp(log_softmax(outputs.astype(float)))[1:]  # 1 - p needs the digits
+        p += slips * (1 / (len(p) + 1) - p)
         pairs = zip(*np.triu_indices(len(p)), strict=True)
         return ((i, j, p[i] * ((i == j) - p[j])) for i, j in pairs)
 
@@ -144,10 +151,12 @@ class Policy:
         p = np.exp(log_softmax(outputs.astype(float)))[1:]  # 1 - p needs the digits
         return p, p
 
-    def fisher(self, basis: np.ndarray, mass: np.ndarray | float = 1.0) -> np.ndarray:
+    def fisher(
+        self, basis: np.ndarray, mass: np.ndarray | float = 1.0, slips: float = 0.0
+    ) -> np.ndarray:
         """The head's exact Fisher matrix, over rows that count `mass` each."""
         fisher = np.zeros(2 * self.head.shape)
-        for i, j, weights in self.information(self.head @ basis):
+        for i, j, weights in self.information(self.head @ basis, slips):
             weighted = basis * (weights.astype(basis.dtype) * mass)
             fisher[i, :, j] = fisher[j, :, i] = weighted @ basis.T
         return fisher.reshape(self.head.size, -1)

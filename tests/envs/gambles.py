@@ -98,3 +98,36 @@ class Coin(Stake):
 
     def step(self, action):
         return np.zeros(1, np.float32), self.coins.normal(), True, False, {}
+
+
+class Regimes(gym.Env):
+    """Short, flat or long in three regimes, in the first of which a long position is a blunder."""
+
+    observation_space = action_space = gym.spaces.Discrete(3)
+    initial_state_distrib = np.full(3, 1 / 3)
+    P = {  # noqa: RUF012
+        state: {
+            action: [
+                (1 / 6, after, (action - 1) * (mean + luck * size) - 0.05 * (action != 1), False)
+                for after in range(3)
+                for luck in (-1, 1)
+            ]
+            for action in range(3)
+        }
+        for state, (mean, size) in enumerate([(-0.3, 0.6), (0.1, 0.3), (0.5, 1)])
+    }
+
+    def __init__(self, shorts=True):
+        self.info = {} if shorts else {"action_mask": self.action_mask(0)}
+
+    def action_mask(self, state):
+        return np.int8([0, 1, 1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(3))
+        return self.state, self.info
+
+    def step(self, action):
+        _, self.state, reward, _ = self.P[self.state][action][self.np_random.integers(6)]
+        return self.state, reward, False, False, self.info

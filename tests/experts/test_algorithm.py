@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ragirl_ray import envs, mdp
-from ragirl_ray.envs.finite import all_observations
+from ragirl_ray.envs.finite import all_observations, grid_of
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.algorithm import RiskAlgorithm
 from ragirl_ray.experts.health import NO_BETTER, UNFINISHED, training_warnings
+from ragirl_ray.experts.module import joined
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference.evidence import Sample
@@ -54,12 +56,12 @@ def episodes_of(learning, batch):
 
 
 def loss_gradient(learning, sample):
-    """The head's, as RLlib's own update computes it."""
+    """Each layer's, head last, as RLlib's own update computes it."""
     learner = learning.learner
     batch = {DEFAULT_MODULE_ID: sample[DEFAULT_MODULE_ID]}
     losses = learner.compute_losses(fwd_out=learner.module.forward_train(batch), batch=batch)
     learner.compute_gradients(losses)
-    return np.column_stack([p.grad.numpy() for p in learner.network.head.parameters()])
+    return joined([p.grad for p in learner.network.parameters()])
 
 
 @pytest.mark.parametrize("estimator", ["paired", "gpomdp", "reinforce"])
@@ -74,19 +76,25 @@ def test_the_loss_descends_the_gradient_that_enumeration_confirms(risk, estimato
     log_probs, slopes = policy.score(policy.head @ basis, episodes.actions)
     multipliers = learning.expert.objective.multipliers(episodes, log_probs, estimator)
     expected = slopes * multipliers @ basis.T / len(episodes)
-    assert -loss_gradient(learning, sample) == pytest.approx(
+    assert -loss_gradient(learning, sample)[-1] == pytest.approx(
         expected, abs=1e-3 * float(np.abs(expected).max())
     )
 
 
-def test_frozen_layers_are_not_run_again_and_give_the_same_outputs():
-    learning = trained("gridworld", "entropic", 0.5, **TINY)
-    sample = learning.env_runner.sample(policy=(policy := learning.learner.network.policy()))
-    episodes, batch = episodes_of(learning, sample), dict(sample[DEFAULT_MODULE_ID])
-    del batch["obs"]
-    found = learning.learner.network.forward_train(batch)["outputs"].detach().numpy()
-    assert np.ptp(episodes.lengths) > 0
-    assert pytest.approx(policy.outputs(episodes.observations), abs=1e-4) == found.T
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("env", ["gridworld", "CartPole-v1", "tests.envs.gambles:Desk"])
+def test_the_network_and_its_gradient_are_those_of_autograd(env, frozen):
+    learning = algorithm(envs.resolve(env, {}, Path(), horizon=20), "entropic", 1, batch_steps=2400)
+    network, batch = learning.learner.network, learning.env_runner.sample()[DEFAULT_MODULE_ID]
+    network.first.requires_grad_(not frozen)
+    network.second.requires_grad_(not frozen)
+    seen, moving = batch["obs"], [p for p in network.parameters() if p.requires_grad]
+    last = network.second(network.first((seen - network.centre) / network.spread).tanh()).tanh()
+    barred = 1 - seen[:, seen.shape[1] - network.masks :]
+    both = network.forward_train(batch)["outputs"], network.head(torch.hstack([last, barred]))
+    slopes = torch.randn(both[0].shape, generator=torch.Generator().manual_seed(0))
+    found, expected = ([x, *torch.autograd.grad(x, moving, slopes)] for x in both)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
 
 
 def grid_value(learning, policy):
@@ -98,7 +106,7 @@ def test_the_exact_loss_descends_the_objective():
     learning = algorithm("gridworld", "mean-variance", 0.4, explore_batches=0)
     policy, step = learning.policy().astype(float), np.random.default_rng(0).normal(0, 1e-6, 195)
     change = grid_value(learning, policy.moved(step)) - grid_value(learning, policy.moved(-step))
-    found = -loss_gradient(learning, learning.env_runner.sample()).ravel() @ step
+    found = -loss_gradient(learning, learning.env_runner.sample())[-1].ravel() @ step
     assert found == pytest.approx(change / 2, rel=1e-3)
 
 
@@ -188,6 +196,18 @@ def test_a_table_is_solved_and_recovered():
     assert found == pytest.approx(mdp.value(task, mdp.solve(task, goal), goal), abs=0.005)
     aversion = inverted(learning, 20_000, methods=["gmm"])[0]["aversion"]
     assert aversion.verdict == "ok" and aversion.estimate == pytest.approx(0.2, rel=0.1)
+
+
+@pytest.mark.parametrize("shorts", [True, False])
+def test_small_batches_neither_stamp_out_a_rare_action_nor_make_it_the_rule(shorts):
+    spec = envs.resolve("tests.envs.gambles:Regimes", {"shorts": shorts}, Path(), horizon=3)
+    learning = trained(spec, "mean-volatility", 0.5, 0.1, estimator="paired")
+    task, goal = spec.example.mdp, learning.expert.objective
+    found = learning.policy().probabilities(np.concatenate(grid_of(task))).reshape(3, 3, 3)
+    best = mdp.solve(task, goal)
+    assert learning.converged and best[:, 0, 2].max() < 0.01
+    assert mdp.value(task, found, goal) == pytest.approx(mdp.value(task, best, goal), abs=0.005)
+    assert np.log(found[:, 0, 2]) == pytest.approx(np.log(best[:, 0, 2]), abs=3)
 
 
 @pytest.mark.parametrize("step", ["natural", "adam"])

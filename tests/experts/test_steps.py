@@ -1,0 +1,36 @@
+"""Single steps of exploring and polishing, against their definitions."""
+
+import numpy as np
+import pytest
+
+from ragirl_ray.experts.explore import DAMPING, Stride, flat, natural_step
+from ragirl_ray.experts.polish import LARGEST_SHIFT, Polish
+from ragirl_ray.policies import Policy, log_softmax
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_natural_step_solves_the_fisher_matrix_of_finite_differences(outputs):
+    rng = np.random.default_rng(0)
+    layers = [rng.normal(0, 0.5, shape) for shape in [(3, 3), (2, 4), (outputs, 3)]]
+    policy, x = Policy(tuple(layers[:2]), layers[2]), rng.normal(size=(40, 2))
+    gradient, chances = [rng.normal(size=m.shape) for m in layers], policy.probabilities(x)
+    scores = []
+    for layer in layers:
+        for entry in np.ndindex(layer.shape):
+            layer[entry] += 1e-7
+            scores.append(np.log(policy.probabilities(x) / chances) / 1e-7)
+            layer[entry] -= 1e-7
+    fisher = np.einsum("ira,jra,ra->ij", scores, scores, chances) / len(x)
+    direction = np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), flat(gradient))
+    step = natural_step(policy, x, np.full(40, 1 / 40), 0, gradient, Stride(0.01, 40, 200))
+    expected = direction * np.sqrt(2 * 0.01 / (direction @ flat(gradient)))
+    assert flat(step) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("first", [0, -30, -1_000])
+def test_one_polishing_step_cannot_overturn_a_choice_however_unlikely_action_0_is(first):
+    policy, basis = Policy((), np.array([[12.0], [2.0]]) - first), np.ones((1, 1))
+    polish = Polish(most_directions=2)
+    polish.observe(policy.head.ravel(), np.array([-1.0, 1.0]), policy.fisher(basis))
+    _, likeliest, rare = log_softmax(polish.next_head(policy, basis, np.inf))
+    assert 10 - (LARGEST_SHIFT + 10 / 2) <= likeliest - rare < 10
