@@ -26,7 +26,7 @@ def prepared(evidence: Evidence) -> tuple[Evidence, int]:
         episodes = numbered_actions(episodes, actions, "The policy")
     else:
         episodes, actions = _own_actions(episodes)
-    if len(np.unique(episodes.clusters)) == 1 and not evidence.people:
+    if not np.ptp(episodes.clusters) and not evidence.people:
         # One person's episodes are all that there is to be independent.
         episodes = replace(episodes, clusters=np.arange(len(episodes)) // episodes.siblings)
     return replace(evidence, sample=Sample.of(episodes), dynamics=dynamics), actions

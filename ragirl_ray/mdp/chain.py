@@ -30,14 +30,19 @@ class Chain:
 
     def ahead(self, rewards: Number, discount: float) -> np.ndarray:
         """Each move's reward, plus the discounted rewards expected after it."""
-        now = np.einsum("tsak...,tsak...->ts...", self.flow, _full(rewards, self.flow))
-        values = np.zeros((len(now) + 1, self.mdp.states + 1, now.shape[-1]), now.dtype)
+        rewards, successors = _full(rewards, self.flow), self.mdp.successors
+        values = np.zeros((self.mdp.states + 1, rewards.shape[-1]), self._type(rewards))
         if self.mdp.horizon is None:
-            values[1, :-1] = self._solve(now[0], discount, transposed=False)
-        for t in range(len(now) - 1, 0, -1):
-            later = values[t + 1][self.mdp.successors]
-            values[t, :-1] = now[t] + discount * np.einsum("sakb,sakb->sb", self.flow[t], later)
-        return rewards + (discount * values[1:])[:, self.mdp.successors]
+            now = np.einsum("sakb,sakb->sb", self.flow[0], rewards[0])
+            values[:-1] = self._solve(now, discount, transposed=False)
+            return rewards + discount * values[successors]
+        found, own = np.empty(rewards.shape, values.dtype), values[:-1]
+        for moves, reward, flow in zip(found[::-1], rewards[::-1], self.flow[::-1], strict=True):
+            values.take(successors, 0, moves, "clip")
+            moves += reward
+            np.einsum("sakb,sakb->sb", flow, moves, out=own)
+            own *= discount
+        return found
 
     def visits(self, discount: float, carried: Number = None) -> np.ndarray:
         """The discounted chance of each state, or the discounted sum that moves carry into it."""
@@ -67,7 +72,7 @@ class Chain:
         )
         logs = np.zeros((self.mdp.states + 1, slope.shape[-1]), slope.dtype)
         for t in range(len(slope) - 1, -1, -1):
-            ahead = exponents[t] + logs[self.mdp.successors]
+            ahead = exponents[t] + logs.take(self.mdp.successors, 0)
             top = ahead.real.max((1, 2), keepdims=True)
             np.exp(ahead - top, out=slope[t])
             mean = np.einsum("sakb,sakb->sb", self.flow[t], slope[t])
@@ -95,9 +100,10 @@ class Chain:
             if carried is not None:
                 source += discount * (self.mdp.arrivals @ carried.reshape(-1, batch))
             visits[0, :, 0, 0] = self._solve(source, discount, transposed=True)
+        arrivals = self.mdp.arrivals
         for t in range(len(flow) - 1):
             moved = visits[t] * flow[t] if carried is None else visits[t] * flow[t] + carried[t]
-            visits[t + 1, :, 0, 0] = discount * (self.mdp.arrivals @ moved.reshape(-1, batch))
+            np.multiply(arrivals @ moved.reshape(-1, batch), discount, out=visits[t + 1, :, 0, 0])
         return visits
 
     def _solve(self, source: np.ndarray, discount: float, transposed: bool) -> np.ndarray:

@@ -44,8 +44,9 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
     rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
     value, slope = objective.measure.exact(chain, rewards, objective.aversion)
     visits, surprise = chain.visits(chain.gamma), -log_policy[:, :, :, None]
-    value = value + objective.temperature * chain.total(visits * surprise)
-    slope = slope + objective.temperature * visits * chain.ahead(surprise, chain.gamma)
+    if np.any(objective.temperature) or np.size(objective.temperature) > 1:
+        value = value + objective.temperature * chain.total(visits * surprise)
+        slope = slope + objective.temperature * visits * chain.ahead(surprise, chain.gamma)
     actions = np.einsum("tsak...,sak...->tsa...", slope, chain.chances)
     actions -= (chain.policy * actions).sum(2, keepdims=True)
     if mdp.available is not None:

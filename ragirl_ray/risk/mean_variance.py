@@ -13,13 +13,14 @@ class MeanVariance(Quadratic):
     def exact(self, chain: Chain, rewards: Number, aversion: Number) -> tuple[Number, np.ndarray]:
         gamma = chain.gamma
         first = chain.ahead(rewards, gamma)
-        second = chain.ahead(rewards * (2 * first - rewards), gamma**2)
+        squares = rewards * (2 * first - rewards)  # what a move adds to the squared return
         visits, visits_squared = chain.visits(gamma), chain.visits(gamma**2)
         gathered = chain.visits(gamma, carried=visits_squared * rewards)
         mean = chain.total(visits * rewards)
-        square = chain.total(visits_squared * rewards * (2 * first - rewards))
-        variance_slope = visits_squared * second + 2 * (gathered - mean * visits) * first
-        return mean - aversion * (square - mean**2), visits * first - aversion * variance_slope
+        variance = chain.total(visits_squared * squares) - mean**2
+        slope = (visits - 2 * aversion * (gathered - mean * visits)) * first
+        slope -= aversion * visits_squared * chain.ahead(squares, gamma**2)
+        return mean - aversion * variance, slope
 
     def slopes(self, gamble: Gamble, values: Values) -> np.ndarray:
         excess = gamble.payoffs - gamble.mean(gamble.payoffs)

@@ -109,7 +109,7 @@ def test_the_criterions_slope_agrees_with_differences(moments_of, slack):
     moments = moments_of(episodes_of(policy, 2_000), policy, "mean-variance", GAMMA)
     space = Space(moments, PROBLEM, PROBLEM.held(moments.measure)[0])
     x = space.x({"weight:f1": -0.3, "weight:f2": 0.5, "aversion": 0.4, "temperature": 0.2})
-    criterion = Criterion(space, Slack(floor(space, x), **slack))
+    criterion = Criterion(space, Slack(floor(space.terms(x)), **slack))
     expected = [(criterion(x + h) - criterion(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
     found = 2 * criterion.residual(x) @ criterion.jacobian(x, np.arange(4))
     assert found == pytest.approx(expected, rel=2e-3)
@@ -124,6 +124,19 @@ def test_every_short_cut_to_the_noise_agrees_with_each_blocks_own(risk):
     assert noises[0].T @ noises[1] == pytest.approx(blocks[0].T @ blocks[1], rel=1e-6, abs=1e-12)
     loadings = np.random.default_rng(0).normal(size=len(noises[0]))
     assert pytest.approx(loadings @ np.array(noises)) == moments.loaded(loadings, batch).T
+
+
+@pytest.mark.parametrize("risk", MEASURES)
+def test_exact_moments_are_those_of_the_task_solved_at_that_very_point(risk, monkeypatch):
+    policy, at = expert("mean-variance"), Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
+    episodes = episodes_of(policy, 2_000)
+    whole = counted(episodes, policy, risk, GAMMA)
+    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.MOST_NUMBERS", 0)
+    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.FEWEST_TOGETHER", 5)
+    parted = counted(episodes, policy, risk, GAMMA)
+    assert len(parted.moved) > len(whole.moved) == 1
+    assert parted.gradients([at]) == pytest.approx(whole._gradients([at]), abs=1e-10)
+    assert parted.noise(at) == pytest.approx(whole._noise(at), abs=1e-8)
 
 
 @pytest.mark.parametrize("gaussian", [False, True])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,18 +15,21 @@ from ragirl_ray.inference.gradient.moments import (
     leading,
     most_directions,
 )
-from ragirl_ray.inference.gradient.parameters import Parameters, batched
+from ragirl_ray.inference.gradient.parameters import Parameters, Span, batched
 from ragirl_ray.inference.observed import Observed
 from ragirl_ray.inference.odds.counts import Counts
 from ragirl_ray.inference.odds.states import States
 from ragirl_ray.mdp.evaluation import Evaluation
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.mean_volatility import MeanVolatility
 from ragirl_ray.risk.objective import Objective
 
 MOST_DIRECTIONS = {False: 32, True: 160}  # of a known policy, and of a fitted one
+MOST_NUMBERS, FEWEST_TOGETHER = 500_000, 33  # in an array of moved policies; and of those
+MOST_SPANNED = 8  # features; a `Span` grows with their square
 
 
 class Counted(Moments):
@@ -51,22 +55,31 @@ class Counted(Moments):
         # An endless task's values are huge, and real differences of them would lose their digits.
         self.step = 1e-5 if self.task.horizon else 1e-20j
         moved = np.concatenate([outputs, outputs + self.step * shifts], -1)
-        self.log_policies = np.ascontiguousarray(np.moveaxis(log_softmax(moved), 0, 2))
-        self.policies, self.log_policy = np.exp(self.log_policies), self.log_policies[..., :1].real
+        logs = np.moveaxis(log_softmax(moved), 0, 2)
+        self.log_policy = np.ascontiguousarray(logs[..., :1].real)
+        together = max(MOST_NUMBERS // (steps * self.task.successors.size), FEWEST_TOGETHER)
+        parts = np.array_split(np.arange(count) + 1, count // together + 1)
+        self.moved = [logs.take([0, *part], -1) for part in parts]
         self.shifts = np.moveaxis(np.concatenate([0 * shifts[:1], shifts]), 0, 2)
         self.shifts = self.shifts.reshape(steps * size * actions, count)
-        self.pulls = self._pulls(counts)
+        self.pulls = self._pulls(counts, self._slope(logs).reshape(self.shifts.shape))
         self.compact = np.linalg.qr(self.pulls, mode="r")
         outcomes = self.model.mdp.features.reshape(self.task.probabilities.size, -1)
         self.feature_units = feature_units(outcomes, self.task.probabilities.ravel())
+        spanned = isinstance(measure, Quadratic) and len(self.feature_units) <= MOST_SPANNED
+        self._span = Span(self.feature_units) if spanned else None
+        self._recent: dict[tuple, np.ndarray] = {}
 
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
-        slopes = np.exp(self.log_policy) * self.evaluated(batch).actions
-        return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
+        if self._span:
+            return self._corner_gradients @ np.stack(list(map(self._span.shares, batch)), 1)
+        return self._gradients(batch)
 
     def noise(self, at: Parameters) -> np.ndarray:
-        slopes, surprises = self._sensitivities(at)
-        return np.vstack([self.compact @ slopes, surprises])
+        if self._span:
+            return np.tensordot(self._span.shares(at), self._corner_noises, 1)
+        risk = self._risk_noise(tuple(at.weights), at.aversion)
+        return risk + at.temperature * self._entropy_noise
 
     def block_errors(self, at: Parameters) -> np.ndarray:
         return self.pulls @ self._sensitivities(at)[0]
@@ -88,9 +101,37 @@ class Counted(Moments):
     def evaluated(self, batch: Sequence[Parameters]) -> Evaluation:
         return mdp.evaluate(self.task, self.log_policy, batched(self.measure, batch, self.gamma))
 
-    def _pulls(self, counts: Counts) -> np.ndarray:
+    @cached_property
+    def _corner_gradients(self) -> np.ndarray:
+        assert self._span
+        return self._gradients(self._span.corners)
+
+    @cached_property
+    def _corner_noises(self) -> np.ndarray:
+        assert self._span
+        return np.array(list(map(self._noise, self._span.corners)))
+
+    @cached_property
+    def _entropy_noise(self) -> np.ndarray:
+        return self._noise(Parameters(0 * self.feature_units, temperature=1.0))
+
+    def _gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
+        slopes = np.exp(self.log_policy) * self.evaluated(batch).actions
+        return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
+
+    def _noise(self, at: Parameters) -> np.ndarray:
+        slopes, surprises = self._sensitivities(at)
+        return np.vstack([self.compact @ slopes, surprises])
+
+    def _risk_noise(self, weights: tuple[float, ...], aversion: float) -> np.ndarray:
+        """The last few are kept, for a solver that moves each parameter in turn."""
+        if (key := (weights, aversion)) not in self._recent:
+            self._recent = dict(list(self._recent.items())[-len(weights) - 1 :])
+            self._recent[key] = self._noise(Parameters(np.array(weights), aversion))
+        return self._recent[key]
+
+    def _pulls(self, counts: Counts, scores: np.ndarray) -> np.ndarray:
         """[block, input]: each block's pull on the policy, the start and the transitions."""
-        scores = self._slope(self.log_policies).reshape(self.shifts.shape)
         pulls = counts.of_decisions @ scores / counts.of_decisions.sum() * self.fitted
         starts = counts.of_starts.toarray() / counts.of_starts.sum()
         share = starts.sum(1, keepdims=True)
@@ -103,22 +144,28 @@ class Counted(Moments):
 
         Second derivatives commute, so moving the policy once in each direction gives them all.
         """
-        exact = mdp.evaluate(self.task, self.log_policies, batched(self.measure, [at], self.gamma))
-        size = self.shifts.shape[1]
-        slopes = (self.policies * exact.actions).reshape(len(self.shifts), -1)
+        objective = batched(self.measure, [at], self.gamma)
+        slopes, surprises = zip(*(self._along(objective, each) for each in self.moved), strict=True)
+        return np.hstack(slopes), np.hstack(surprises)
+
+    def _along(self, objective: Objective, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`_sensitivities` in some of the directions: `logs` are the policy, and its moves."""
+        exact, policies = mdp.evaluate(self.task, logs, objective), np.exp(logs)
+        size = logs.shape[-1] - 1
+        slopes = (policies * exact.actions).reshape(len(self.shifts), -1)
         hessian = self.shifts.T @ self._slope(slopes)
         first = np.einsum(
-            "sab,sakb,sak->sb", self.policies[0], exact.outcomes[0], self.task.probabilities
+            "sab,sakb,sak->sb", policies[0], exact.outcomes[0], self.task.probabilities
         )
         chances = np.where(self.task.start > 0, self.task.start, np.inf)
         starts = self._slope(first) / chances[:, None]
-        parts = [hessian.T, starts * bool(self.task.horizon)]
+        parts = [hessian, starts * bool(self.task.horizon)]
         if (tries := self.model.tries) is None:
             return np.vstack(parts), np.empty((0, size))
-        outcomes = self._slope(np.einsum("tsab,tsakb->sakb", self.policies, exact.outcomes))
+        outcomes = self._slope(np.einsum("tsab,tsakb->sakb", policies, exact.outcomes))
         # One more try of an action might have turned out as the state's other actions do.
         unlike = exact.actions - exact.actions.mean(2, keepdims=True)
-        surprises = self._slope((self.policies * unlike).sum(0)) / (tries[..., None] + 1)
+        surprises = self._slope((policies * unlike).sum(0)) / (tries[..., None] + 1)
         return np.vstack([*parts, outcomes.reshape(-1, size)]), surprises.reshape(-1, size)
 
     def _slope(self, values: np.ndarray) -> np.ndarray:

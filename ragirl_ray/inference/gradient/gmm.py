@@ -146,8 +146,8 @@ class Solution:
 
 def assess(space: Space, x: np.ndarray) -> Solution:
     """How well the parameters fit, and the slack that their misfit calls for."""
-    noise, gradient, none = space.noise(x), space.gradient(x), Slack(floor(space, x))
-    gram = noise.T @ noise
+    noise, gradient, terms = space.noise(x), space.gradient(x), space.terms(x)
+    gram, none = noise.T @ noise, Slack(floor(terms))
     # A covariance estimated from few blocks inflates a criterion.
     deflate = 1 - len(gradient) / space.moments.blocks
     freedom = max(len(gradient) - len(x), 0)
@@ -166,7 +166,7 @@ def assess(space: Space, x: np.ndarray) -> Solution:
             slack = _ridge(none, lambda slack: statistic(slack) - freedom, raw / freedom)
     whiten = whitener(slack.covariance(gram))
     beyond = np.sum((whiten @ gradient) ** 2) - np.sum(whiten @ gram * whiten)
-    size = np.linalg.norm(whiten @ space.terms(x), axis=0).max() + 1e-200
+    size = np.linalg.norm(whiten @ terms, axis=0).max() + 1e-200
     unexplained = float(min(np.sqrt(max(beyond, 0)) / size, 1))
     return Solution(space, x, raw, freedom, unexplained, slack, whiten)
 
@@ -188,6 +188,5 @@ def design_effect(best: Solution) -> float:
     return max(float(np.sum(moments.by_cluster(errors) ** 2) / (np.sum(errors**2) or 1)), 1.0)
 
 
-def floor(space: Space, x: np.ndarray) -> np.ndarray:
-    terms = space.terms(x)
+def floor(terms: np.ndarray) -> np.ndarray:
     return PRECISION**2 * (np.sum(terms**2) + 1e-12) / len(terms) * np.eye(len(terms))

@@ -33,6 +33,31 @@ class Parameters:
         return cls(weights, **{name: kind(values.get(name, 0)) for name in others})
 
 
+class Span:
+    """A quadratic measure's objective is linear in the weights, their products times aversion, and
+    the temperature. So its slopes anywhere are a mixture of those at a few `corners`.
+    """
+
+    def __init__(self, feature_units: np.ndarray) -> None:
+        self.units, self.pairs = feature_units, np.triu_indices(len(feature_units))
+        alone = np.diag(1 / feature_units)
+        self.corners = [
+            Parameters(0 * feature_units, temperature=1.0),
+            *(Parameters(weights) for weights in alone),
+            *(Parameters(weights, 1.0) for weights in alone[self.pairs[0]] + alone[self.pairs[1]]),
+        ]
+        self._mixing = np.linalg.inv([self._terms(corner) for corner in self.corners])
+
+    def shares(self, at: Parameters) -> np.ndarray:
+        """[corner]"""
+        return self._terms(at) @ self._mixing
+
+    def _terms(self, at: Parameters) -> np.ndarray:
+        weights = at.weights * self.units
+        products = at.aversion * weights[self.pairs[0]] * weights[self.pairs[1]]
+        return np.concatenate([[at.temperature], weights, products])
+
+
 def batched(measure: Measure, batch: Sequence[Parameters], gamma: float) -> Objective:
     return Objective(
         measure,

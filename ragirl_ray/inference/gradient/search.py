@@ -95,7 +95,7 @@ def _iterated(solution: Solution) -> Solution:
 
 
 def _updated(start: Solution) -> Solution:
-    criterion = Criterion(start.space, Slack(floor(start.space, start.x)))
+    criterion = Criterion(start.space, Slack(floor(start.space.terms(start.x))))
     return assess(start.space, criterion.minimise(start.x, ftol=1e-3))
 
 
