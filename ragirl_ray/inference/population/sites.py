@@ -6,13 +6,11 @@ standard units, in which the pooled fit is 0 and a large difference between peop
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import logsumexp, ndtri
-from scipy.stats import qmc
+from scipy.special import chdtri, logsumexp, softmax
 
 STEP = 1e-4  # of a finite difference
 LEAST_LOG = -1e4  # stands for the log of an impossible choice, and for one that is undefined
@@ -180,10 +178,8 @@ def refined(
     `visit` is shown each block, its log-policy and its draws' log weights [person, draw].
     """
     people, size = prior.mean.shape
-    old, (nodes, masses) = sites.posterior(prior), _nodes(draws, size)
-    # Each person's nodes are turned at random, so that the rule's errors cancel over people.
-    turns = np.linalg.qr(np.random.default_rng(0).standard_normal((people, size, size))).Q
-    roots = np.linalg.cholesky(old.covariance) @ turns
+    old, (nodes, masses) = sites.posterior(prior), _nodes(people, draws, size)
+    roots = np.linalg.cholesky(old.covariance)
     points = old.mean[:, None] + nodes @ roots.mT
     logs = np.log(masses) - sites.at(points)
     for block in blocks:
@@ -193,7 +189,7 @@ def refined(
             visit(block, log_policy, logs[block.people])
     totals = logsumexp(logs, 1)
     weights = np.exp(logs - totals[:, None])
-    mean = weights @ nodes
+    mean = times(nodes.mT, weights)
     deviations = nodes - mean[:, None]
     covariance = (weights[..., None] * deviations).mT @ deviations
     # Where few draws carry the weight, they locate the posterior but cannot measure it.
@@ -233,16 +229,17 @@ def _matched(posterior: Normal, prior: Normal) -> Sites:
     return Sites.around(prior.mean, np.zeros(len(score)), score, whiten.mT @ precision @ whiten)
 
 
-@cache
-def _nodes(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes [draw, dimension] and masses that give a standard normal's first three moments.
+def _nodes(people: int, draws: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes [person, draw, dimension] and masses that give a standard normal's first three moments.
 
-    So a Gaussian likelihood is integrated exactly. The nodes are spread wide, to see heavy tails.
+    So a Gaussian likelihood is integrated exactly. They lie on spheres, spread wide to see heavy
+    tails, at the ends of axes that are turned at random so that errors cancel over people. The
+    radii are even quantiles, never drawn: on a curved ridge, a stray far node takes all the weight.
     """
-    half = ndtri(qmc.Sobol(size, rng=0).random(count // 2))
-    widening = 1 + 0.5 / np.sqrt(size)
-    nodes = widening * np.vstack([half, -half])
-    masses = np.exp((nodes**2).sum(1) * (widening**-2 - 1) / 2)
-    masses /= masses.sum()
-    root = np.linalg.cholesky((masses[:, None] * nodes).T @ nodes)
-    return np.linalg.solve(root, nodes.T).T, masses
+    spheres, widening = round(draws / (2 * size)), 1 + 0.5 / np.sqrt(size)
+    squares = widening**2 * chdtri(size, (np.arange(spheres) + 0.5) / spheres)
+    masses = softmax(squares * (widening**-2 - 1) / 2)
+    radii = np.sqrt(size * squares / (masses @ squares))
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((people, spheres, size, size))).Q
+    half = (radii[:, None, None] * axes).reshape(people, -1, size)
+    return np.hstack([half, -half]), np.tile(masses.repeat(size), 2) / (2 * size)
