@@ -17,7 +17,7 @@ ATTITUDES = {
     "loss-aversion": ("gain seeking", "not clearly loss averse", "loss averse"),
 }
 # The reasons that fault only an interval's width. Any other doubts where it lies, too.
-TOO_WIDE = ("imprecise", "unbounded", "bounds", "separation")
+TOO_WIDE = ("imprecise", "unbounded", "bounds", "separation", "rare-episodes")
 RANKS = ("best", "tie", None, "worse", "misfit")
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from benchmarks.worlds import MEASURES, counted, random_mdp, sampled
 from ragirl_ray import envs, mdp
+from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.checks import gradient as checks
 from ragirl_ray.inference.checks.precision import precision
@@ -166,7 +168,35 @@ def test_an_agents_own_error_adds_to_the_intervals_variance():
     for moments.own_error in 0, 0.1:
         row = gmm(moments, PROBLEM, ["aversion"])["aversion"]
         reaches.append(row.high - row.estimate)
-    assert reaches[1] ** 2 - reaches[0] ** 2 == pytest.approx((1.96 * 0.06) ** 2, rel=0.01)
+    own = 0.6 * np.expm1(1.96 * 0.1)
+    assert reaches[1] ** 2 - reaches[0] ** 2 == pytest.approx(own**2, rel=0.01)
+
+
+def test_an_agent_is_less_sure_of_an_aversion_that_rare_episodes_carry():
+    """For normal returns, the entropic utility's kurtosis is a lognormal's."""
+    rng, count, found = np.random.default_rng(0), 40_000, {}
+    for aversion in 0.3, 0.9:
+        # A bet on a normal prize is taken by the odds exp(gain in expected utility / temperature).
+        prizes = np.array([-0.2, 0.2, 0.6, 1.0])
+        worth = np.exp(-aversion * prizes + aversion**2 / 2)
+        chances = np.full(4, 0.5)
+        for _ in range(100):
+            chances = expit((1 - worth) / aversion / np.mean(1 + chances * (worth - 1)) / 0.2)
+        states = rng.integers(4, size=count)
+        bets = (rng.random(count) < chances[states]).astype(int)
+        gains = bets * rng.normal(prizes[states])
+        log = one_step(states, bets, gains[:, None])
+        moments = sampled(log, np.column_stack([1 - chances, chances])[None], "entropic", 1.0)
+        moments.own_error = 0.08
+        found[aversion] = gmm(moments, Problem(("f0",), 1.0, {"weight:f0": 1}))["aversion"]
+    assert near(found[0.3], 0.3)
+    assert found[0.9].reason == "rare-episodes" and found[0.9].low < 0.9 < found[0.9].high < 4
+
+
+def one_step(states, actions, features):
+    count, names = len(states), NAMES[: features.shape[1]]
+    ones, observations = np.ones(count, int), states[:, None].astype(float)
+    return Episodes(observations, actions, features, names, ones, ones == 0, np.arange(count))
 
 
 def test_returns_that_differ_only_by_rounding_have_no_gradient():
@@ -353,3 +383,19 @@ def test_measures_are_compared_and_may_tie(aversion, expected):
 def test_impossible_fixes_are_refused(fixed, words):
     with pytest.raises(InputError, match=words):
         Problem(NAMES, fixed=fixed).check([measure("entropic")])
+
+
+@pytest.mark.parametrize("seed", [15, 16, 17])
+def test_luck_does_not_choose_between_separate_roots(seed):
+    """Two states speak and three parameters are free. In sample 16 a false root wins."""
+    prizes = np.array([[-0.3], [0.1], [0.5]]) + np.outer([0.6, 0.3, 1], [-1, 1] * 3)
+    features = np.zeros((3, 2, 6, 2))
+    features[:, 1, :, 0], features[:, 1, :, 1] = prizes, -1
+    successors = np.tile(np.repeat(np.arange(3), 2), (3, 2, 1))
+    odds, start = np.full((3, 2, 6), 1 / 6), np.full(3, 1 / 3)
+    task = mdp.FiniteMDP(successors, odds, features, NAMES[:2], start, horizon=3)
+    goal = Objective(measure("mean-variance"), np.array([1, 0.05]), 0.5, 0.05, 1.0)
+    policy = mdp.solve(task, goal, stationary=False)
+    episodes = task.sample(policy, 20_000, np.random.default_rng(seed))
+    fit = gmm(sampled(episodes, policy, "mean-variance", 1.0), Problem(NAMES[:2], 1.0))
+    assert fit["aversion"].reason == "sign"

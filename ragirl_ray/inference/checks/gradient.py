@@ -77,6 +77,20 @@ def optimiser(fit: Fit) -> Finding | None:
     return Finding(code="optimiser", statistic=fit.gap, sentence=sentence)
 
 
+def rare_episodes(factor: float) -> Finding | None:
+    """The agent's own error, as a factor on its aversion, may alone be too much for `ok`."""
+    if (factor - 1 / factor) / 2 <= WIDEST:
+        return None
+    return Finding(
+        code="rare-episodes",
+        statistic=factor,
+        sentence="The aversion rests on rare episodes, which a network that learnt from samples "
+        f"may have felt up to {factor:.1f} times less or more than it should. More episodes will "
+        "not settle it. Report the interval, or try --risk mean-variance.",
+        parameters=["aversion"],
+    )
+
+
 def sign(problem: Problem, measure: Measure, fit: Fit) -> Finding | None:
     if (setter := fit[problem.scale_setter(measure)]).fixed:
         return None

@@ -1,17 +1,20 @@
 """From moments to a `Fit`: the estimates, their intervals, and how well they zero the gradient."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
 
 import numpy as np
 from scipy.stats import chi2, norm
 
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.checks import gradient as checks
+from ragirl_ray.inference.checks.levels import REJECTED
 from ragirl_ray.inference.checks.precision import WIDEST
 from ragirl_ray.inference.gradient.gmm import CLEAR, Solution, design_effect, weighted
 from ragirl_ray.inference.gradient.intervals import Basin, Profile, profiled
 from ragirl_ray.inference.gradient.moments import BLOCKS_PER_DIRECTION, Moments
-from ragirl_ray.inference.gradient.search import minima
+from ragirl_ray.inference.gradient.search import minima, mirrored
 from ragirl_ray.inference.gradient.space import Space
 from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.rows import held_at, unidentified
@@ -82,7 +85,8 @@ def _with_intervals(
         if name in parameters
     }
     rows = {name: held_at(name, values[name]) for name in parameters}
-    rows |= {name: _estimate(parameters[name], best, each) for name, each in found.items()}
+    own = {name: _own_factor(best, name, each) for name, each in found.items()}
+    rows |= {name: _estimate(parameters[name], best, found[name], own[name]) for name in found}
     if flipped:
         name = problem.scale_setter(measure)
         rows[name] = Estimate(parameter=name, estimate=values[name], low=-1, high=1)
@@ -93,7 +97,7 @@ def _with_intervals(
     if drawn := found.get("aversion"):
         curve = [(x * space.units["aversion"], y) for x, y in drawn[0].curve]
         update |= {"curve": curve, "cutoff": drawn[0].cutoff}
-    return fit.model_copy(update=update)
+    return fit.model_copy(update=update).plus(checks.rare_episodes(own.get("aversion", 1.0)))
 
 
 def _profile(
@@ -104,12 +108,15 @@ def _profile(
     return basins[0].wald(unknown, best)
 
 
-def _estimate(parameter: Parameter, best: Solution, found: list[Profile]) -> Estimate:
+def _estimate(
+    parameter: Parameter, best: Solution, found: list[Profile], factor: float
+) -> Estimate:
     name, space, limits = parameter.name, best.space, parameter.limits
     unit, value = space.units[name], space.values(best.x)[name]
-    own = norm.ppf(0.975) * space.moments.own_error * value
-    low = max(value - np.hypot(value - min(p.low for p in found) * unit, own), limits[0])
-    high = min(value + np.hypot(max(p.high for p in found) * unit - value, own), limits[1])
+    ends = min(p.low for p in found) * unit, max(p.high for p in found) * unit
+    down, up = sorted([value / factor - value, value * factor - value])
+    low = max(value - np.hypot(value - ends[0], down), limits[0])
+    high = min(value + np.hypot(ends[1] - value, up), limits[1])
     far_low, far_high = 0.9 * np.array(space.limits[name])
     ran_off = (np.isinf(high) and value > far_high) or (np.isinf(low) and value < far_low)
     return Estimate(
@@ -121,12 +128,29 @@ def _estimate(parameter: Parameter, best: Solution, found: list[Profile]) -> Est
     )
 
 
+def _own_factor(best: Solution, name: str, found: list[Profile]) -> float:
+    """By how many times the agent itself may miss a parameter, either way.
+
+    It learnt from samples, so it is less sure of an aversion the rarer the episodes that carry
+    it, at the largest aversion that it may have. A normal utility has a kurtosis of 3.
+    """
+    space, deviation = best.space, best.space.moments.own_error
+    far = max((end for each in found for end in (each.low, each.high)), key=abs)
+    if name == "aversion" and deviation and np.isfinite(far):
+        at = replace(space.at(best.x), aversion=far * space.units[name])
+        deviation *= np.sqrt(max(space.moments.kurtosis(at) / 3, 1))
+    return float(np.exp(norm.ppf(0.975) * deviation))
+
+
 def _flipped(best: Solution, main: Basin, *rivals: Basin) -> list[Basin]:
     """Minima with the opposite reward that are not rejected.
 
     Only the temperature tells the two apart. An agent that shows an error of its own may be too
-    sharp, which looks like a temperature below 0, so more is asked of it.
+    sharp, which looks like a temperature below 0, so more is asked of it. A minimum that is no
+    mirror image is a separate root. Among several, luck picks the lowest, so most is asked there.
     """
-    level = CLEAR if best.statistic > best.freedom > 0 else 0.05
-    others = (rival for rival in rivals if rival.criterion.space is not main.criterion.space)
-    return [rival for rival in others if rival.depth <= main.depth + chi2.isf(level, 1)]
+    others = [rival for rival in rivals if rival.criterion.space is not main.criterion.space]
+    others.sort(key=lambda rival: np.linalg.norm(rival.x - mirrored(best, rival.criterion.space)))
+    levels = chain([CLEAR if best.statistic > best.freedom > 0 else 0.05], repeat(REJECTED))
+    rises = (chi2.isf(level, 1) for level in levels)
+    return [r for r, rise in zip(others, rises, strict=False) if r.depth <= main.depth + rise]

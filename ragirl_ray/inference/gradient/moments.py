@@ -71,7 +71,7 @@ class Moments(ABC):
     blocks: int  # the independent units, or sums of them, that the noise is estimated from
     feature_units: np.ndarray  # [feature]: how much each varies in one step
     has_offset: bool = False  # whether the action's unit has to be estimated
-    own_error: float = 0.0  # the agent's, in each parameter and as a share of it: J cannot see it
+    own_error: float = 0.0  # the agent's, in each parameter's logarithm: J cannot see it
     # [block]: its cluster, where clusters were too few to serve as blocks; for the last blocks.
     nesting: np.ndarray | None = None
 
@@ -98,6 +98,10 @@ class Moments(ABC):
     def effective_size(self, at: Parameters) -> float:
         """How many episodes carry the utility's variance, where its tail may be unbounded."""
         return np.inf
+
+    def kurtosis(self, at: Parameters) -> float:
+        """The utility's, where its tail may be unbounded; otherwise 0."""
+        return 0.0
 
     def rough(self) -> Self:
         """A cheaper stand-in, good enough to search for minima with."""

@@ -172,6 +172,9 @@ class _General(_Sampled):
         squares = (utilities - utilities.mean()) ** 2
         return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
 
+    def kurtosis(self, at: Parameters) -> float:
+        return len(self.sums.returns) / self.effective_size(at)
+
     def rough(self) -> "_General":
         names = ("returns", "contrasts", "blocks")
         sums = replace(self.sums, **{n: getattr(self.sums, n)[:ROUGH_EPISODES] for n in names})

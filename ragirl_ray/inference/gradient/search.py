@@ -21,7 +21,7 @@ def minima(signs: list[Space]) -> tuple[Solution, list[Minimum]]:
     near = [(Criterion(best.space, slack), best.x)]
     lowest = near[0][0](best.x)
     starts = [(rival.space, rival.x) for rival in rivals]
-    starts += [(space, _mirrored(best, space)) for space in signs if space is not best.space]
+    starts += [(space, mirrored(best, space)) for space in signs if space is not best.space]
     for space, start in starts:
         criterion = Criterion(space, slack)
         if _contends(criterion(start), lowest):
@@ -31,7 +31,7 @@ def minima(signs: list[Space]) -> tuple[Solution, list[Minimum]]:
     return best, near
 
 
-def _mirrored(best: Solution, space: Space) -> np.ndarray:
+def mirrored(best: Solution, space: Space) -> np.ndarray:
     """The opposite reward and aversion, which at temperature 0 have the same roots."""
     values = {name: x for name, x in best.space.values(best.x).items() if name != OFFSET}
     return space.x(space.problem.rescaled(values, -1, space.moments.measure)).clip(*space.bounds)
