@@ -28,8 +28,9 @@ def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: boo
         taken.add(actions := policy.act(observation, rng))
         observation, features, finished = env.advance(actions)
         gained.add(features)
-        lengths += running
-        running &= ~finished
+        if finished.any():
+            lengths[running & finished] = seen.steps
+            running &= ~finished
     return Episodes(
         observations=seen.rows(lengths),
         actions=taken.rows(lengths),
@@ -63,5 +64,5 @@ class _Tape:
             live = np.arange(self.steps) < lengths[:, None]
             return self.block[..., : self.steps, :].swapaxes(-1, -2)[..., live].T
         for column in self.block.reshape(-1, self.horizon, len(lengths)):
-            column.reshape(-1, self.horizon)[:] = column.T
+            column.reshape(-1, self.horizon)[:] = column.copy().T  # in the cache, once copied
         return self.block.reshape(*self.block.shape[:-2], -1).T

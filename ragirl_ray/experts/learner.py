@@ -70,11 +70,13 @@ class RiskLearner(TorchLearner):
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
-        done = self.updates / training.explore_batches
-        left = 1 - self.updates / sketch if (sketch := self.expert.sketch_batches) else 3 - 3 * done
+        if sketch := self.expert.sketch_batches:
+            heat = 1 - self.updates / sketch
+        else:
+            heat = min(3 - 3 * (self.updates / training.explore_batches), 1)
         bold = min(training.bold_batches, training.explore_batches)
         aversion = self.goal.aversion * (min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1)
-        warmth = min(left, 1) * training.warmth * self.typical_reward
+        warmth = heat * training.warmth * self.typical_reward
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def compute_loss_for_module(
@@ -113,7 +115,7 @@ class RiskLearner(TorchLearner):
     def _exact_loss(self) -> torch.Tensor:
         """Where states are few, dynamic programming gives the gradient with no noise."""
         task = self.expert.env.example.mdp
-        everything = np.concatenate(grid_of(task))
+        everything = grid_of(task).reshape(task.horizon * task.states, -1)
         outputs = self.network.outputs(torch.from_numpy(everything))
         log_policy = log_softmax(outputs.detach().numpy().T.astype(float)).T
         log_policy = log_policy.reshape(task.horizon, task.states, -1, 1)

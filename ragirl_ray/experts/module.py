@@ -89,9 +89,10 @@ class _Network(torch.autograd.Function):
     def backward(ctx: Any, *of_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         module, slopes = ctx.module, of_outputs[0].numpy().T
         if module.first.weight.requires_grad:
-            policy, seen = module.scaled_policy(), module.scaled(ctx.batch[Columns.OBS].numpy())
-            parts = [slice(i, i + PULLED_ROWS) for i in range(0, len(seen), PULLED_ROWS)]
-            pulls = [policy.tangent(seen[part]).pull(slopes[:, part]) for part in parts]
+            policy, seen, pulls = module.scaled_policy(), ctx.batch[Columns.OBS].numpy(), []
+            for first in range(0, len(seen), PULLED_ROWS):
+                part = slice(first, first + PULLED_ROWS)
+                pulls.append(policy.tangent(module.scaled(seen[part])).pull(slopes[:, part]))
             found = _parted([sum(layer) for layer in zip(*pulls, strict=True)])
         else:
             placed = np.zeros((len(slopes), ctx.basis.shape[1]), slopes.dtype)

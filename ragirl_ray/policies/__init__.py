@@ -5,6 +5,7 @@ Arrays here put the row last, so that every sum over actions runs along whole ve
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -101,15 +102,14 @@ class Policy:
         if self.gaussian:
             drawn = continuous.draw(outputs, self._dimensions, rng)
             return (drawn if self.box is None else continuous.squashed(drawn, self.box)).T
-        top = np.maximum(outputs.max(0), 0)
-        totals = [np.exp(-top)]
-        for row in np.exp(outputs - top):
-            totals.append(totals[-1] + row)
-        draw = rng.random(len(top), top.dtype) * totals.pop()
-        actions = np.zeros(len(top), np.int32)
-        for total in totals:
-            actions += draw >= total
-        return actions
+        totals = np.zeros((len(outputs) + 1, outputs.shape[1]), outputs.dtype)
+        totals[1:] = outputs
+        totals -= np.maximum.reduce(totals)
+        np.exp(totals, out=totals)
+        for below, total in pairwise(totals):  # faster than a cumulative sum down the rows
+            total += below
+        draw = rng.random(len(total), total.dtype) * total
+        return np.add.reduce(draw >= totals[:-1], dtype=np.int32)
 
     def score(self, outputs: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The actions' log-probabilities [row], and their slopes in the outputs [output, row]."""
