@@ -23,12 +23,12 @@ def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: boo
     observation, _ = env.reset(seed=int(env_seed), options=options)
     seen, taken, gained = (_Tape(env.horizon) for _ in range(3))
     lengths, running = np.zeros(count, int), np.ones(count, bool)
-    while running.any():
+    while np.count_nonzero(running):
         seen.add(observation)
         taken.add(actions := policy.act(observation, rng))
         observation, features, finished = env.advance(actions)
         gained.add(features)
-        if finished.any():
+        if np.count_nonzero(finished):
             lengths[running & finished] = seen.steps
             running &= ~finished
     return Episodes(

@@ -89,8 +89,7 @@ class RiskLearner(TorchLearner):
         log_probs, slopes = self.policy.score(by_output, episodes.actions)
         self.latest = self._describe(episodes, log_probs)
         self.typical_reward = max(self.typical_reward, self.latest["volatility"] ** 0.5)
-        self.slips = 0.0
-        self.mean_length = len(log_probs) / len(episodes)
+        self.mean_length, self.slips = len(log_probs) / len(episodes), 0.0
         if self.exact and self.expert.env.example.mdp:
             return self._exact_loss()
         rows, self.mass = _fisher_rows(slopes, self.stride.rows)

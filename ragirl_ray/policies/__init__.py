@@ -138,7 +138,7 @@ class Policy:
         """
         if self.gaussian:
             return continuous.information(outputs, self._dimensions)
-        p = np.exp(log_softmax(outputs.astype(float)))[1:]  # 1 - p needs the digits
+        p, _ = self.curvature(outputs)
         p += slips * (1 / (len(p) + 1) - p)
         pairs = zip(*np.triu_indices(len(p)), strict=True)
         return ((i, j, p[i] * ((i == j) - p[j])) for i, j in pairs)
