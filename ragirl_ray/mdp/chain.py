@@ -16,33 +16,38 @@ class Chain:
     """An MDP under a batch of policies [step, state, action, batch].
 
     Arrays are [step, state, action, outcome, batch], or broadcast to that. Without a horizon
-    there is one step, which stands for the sum over all of them.
+    there is one step, which stands for the sum over all of them. They are all `laid` out alike.
     """
 
     def __init__(
         self, mdp: FiniteMDP, policy: np.ndarray, gamma: float, chances: Number = None
     ) -> None:
         self.mdp, self.gamma = mdp, gamma
-        self.chances = mdp.probabilities[..., None] if chances is None else chances
+        chances = mdp.probabilities[..., None] if chances is None else chances
+        self.chances, policy = laid(chances, 0, policy.shape[-1]), laid(policy, 1)
         self.policy = np.broadcast_to(policy, (mdp.horizon or 1, *policy.shape[1:]))
-        self.flow = self.policy[:, :, :, None] * self.chances
+        self.flow = _shown(
+            np.multiply(_stored(self.policy[:, :, :, None]), _stored(self.chances), order="C")
+        )
+        self._successors = np.ascontiguousarray(mdp.successors.transpose(1, 2, 0))
         self._visits: dict[float, np.ndarray] = {}
 
     def ahead(self, rewards: Number, discount: float) -> np.ndarray:
         """Each move's reward, plus the discounted rewards expected after it."""
-        rewards, successors = _full(rewards, self.flow), self.mdp.successors
+        rewards = _full(rewards, self.flow)
         values = np.zeros((self.mdp.states + 1, rewards.shape[-1]), self._type(rewards))
         if self.mdp.horizon is None:
             now = np.einsum("sakb,sakb->sb", self.flow[0], rewards[0])
             values[:-1] = self._solve(now, discount, transposed=False)
-            return rewards + discount * values[successors]
+            return rewards + discount * values[self.mdp.successors]
+        flows, rewards = _stored(self.flow), _stored(rewards)
         found, own = np.empty(rewards.shape, values.dtype), values[:-1]
-        for moves, reward, flow in zip(found[::-1], rewards[::-1], self.flow[::-1], strict=True):
-            values.take(successors, 0, moves, "clip")
+        for moves, reward, flow in zip(found[::-1], rewards[::-1], flows[::-1], strict=True):
+            values.take(self._successors, 0, moves, "clip")
             moves += reward
-            np.einsum("sakb,sakb->sb", flow, moves, out=own)
+            np.einsum("aksb,aksb->sb", flow, moves, out=own)
             own *= discount
-        return found
+        return _shown(found)
 
     def visits(self, discount: float, carried: Number = None) -> np.ndarray:
         """The discounted chance of each state, or the discounted sum that moves carry into it."""
@@ -65,25 +70,25 @@ class Chain:
             log_mean, slope = unrolled.tilted(rewards, rate)
             return log_mean, slope.sum(0, keepdims=True)
         possible = (self.mdp.probabilities * self.mdp.allowed[..., None])[..., None] > 0
-        exponents = self.gamma ** np.arange(len(self.flow)).reshape(-1, 1, 1, 1, 1) * rate * rewards
-        exponents = np.where(possible, exponents, -np.inf)
-        slope = np.empty(
-            np.broadcast_shapes(self.flow.shape, exponents.shape), self._type(exponents)
-        )
+        exponents, flows = _stored(rate * rewards), _stored(self.flow)
+        barred = np.where(_stored(possible), 0 * exponents.real, -np.inf)
+        slope = np.empty(np.broadcast_shapes(flows.shape, exponents.shape), self._type(exponents))
         logs = np.zeros((self.mdp.states + 1, slope.shape[-1]), slope.dtype)
         for t in range(len(slope) - 1, -1, -1):
-            ahead = exponents[t] + logs.take(self.mdp.successors, 0)
-            top = ahead.real.max((1, 2), keepdims=True)
-            np.exp(ahead - top, out=slope[t])
-            mean = np.einsum("sakb,sakb->sb", self.flow[t], slope[t])
-            slope[t] /= mean[:, None, None]
-            logs[:-1] = top[:, 0, 0] + np.log(mean)
+            moves = logs.take(self._successors, 0, slope[t], "clip")
+            moves += self.gamma**t * exponents + barred
+            top = moves.real.max((0, 1))
+            moves -= top
+            mean = np.einsum("aksb,aksb->sb", flows[t], np.exp(moves, out=moves))
+            moves /= mean
+            logs[:-1] = top + np.log(mean)
+        slope = _shown(slope)
         starts = self.mdp.start > 0
         top = logs[:-1][starts].real.max(0)
         start = np.zeros_like(logs[:-1])
         start[starts] = self.mdp.start[starts, None] * np.exp(logs[:-1][starts] - top)
         visits = self._spread(self.flow * slope, 1.0, start / start.sum(0))
-        return top + np.log(start.sum(0)), visits * slope
+        return top + np.log(start.sum(0)), np.multiply(slope, visits, out=slope)
 
     def _type(self, values: np.ndarray) -> np.dtype:
         return np.result_type(self.flow, values)
@@ -93,33 +98,51 @@ class Chain:
     ) -> np.ndarray:
         moving = flow if carried is None else carried
         states, batch = self.mdp.states, moving.shape[-1]
-        visits = np.empty((len(flow), states, 1, 1, batch), self._type(moving))
-        visits[0, :, 0, 0] = start.reshape(states, -1)
+        visits = np.empty((len(flow), states, batch), self._type(moving))
+        visits[0], arrivals = start.reshape(states, -1), self.mdp.arrivals_laid
+        flow, carried = _stored(flow), None if carried is None else _stored(carried)
         if self.mdp.horizon is None:
-            source = visits[0, :, 0, 0]
             if carried is not None:
-                source += discount * (self.mdp.arrivals @ carried.reshape(-1, batch))
-            visits[0, :, 0, 0] = self._solve(source, discount, transposed=True)
-        arrivals = self.mdp.arrivals
+                visits[0] += discount * (arrivals @ carried.reshape(-1, batch))
+            visits[0] = self._solve(visits[0], discount, transposed=True)
         for t in range(len(flow) - 1):
             moved = visits[t] * flow[t] if carried is None else visits[t] * flow[t] + carried[t]
-            np.multiply(arrivals @ moved.reshape(-1, batch), discount, out=visits[t + 1, :, 0, 0])
-        return visits
+            np.multiply(arrivals @ moved.reshape(-1, batch), discount, out=visits[t + 1])
+        return visits[:, :, None, None]
 
     def _solve(self, source: np.ndarray, discount: float, transposed: bool) -> np.ndarray:
         return accumulate(self.mdp.successors, discount * self.flow[0], source, transposed)
 
     def _lasting(self) -> int:
         """The number of steps after which all but a millionth of an endless task is over."""
-        left, flow = self.mdp.start, self.flow[0, ..., 0].real
+        left, flow = self.mdp.start, _stored(self.flow)[0, ..., 0].real
         for steps in range(1, LONGEST):
-            left = self.gamma * (self.mdp.arrivals @ (left[:, None, None] * flow).ravel())
+            left = self.gamma * (self.mdp.arrivals_laid @ (left * flow).ravel())
             if left.sum() < 1e-6:
                 return steps
         raise InputError(
             f"This measure cannot be computed for a task that lasts over {LONGEST} steps. "
             "Lower gamma, fit another measure, or fix the aversion at 0."
         )
+
+
+def laid(values: np.ndarray, states: int, batch: int = 1) -> np.ndarray:
+    """The same array, with its axis of `states` next to the batch in memory, and the batch filled.
+
+    NumPy then runs along both at once. Along a short batch alone it is several times slower.
+    """
+    moved = np.moveaxis(values, states, -2)
+    filled = np.broadcast_to(moved, (*moved.shape[:-1], max(batch, moved.shape[-1])))
+    return np.moveaxis(np.ascontiguousarray(filled), -2, states)
+
+
+def _stored(values: np.ndarray) -> np.ndarray:
+    """[..., state, action, outcome, batch] to [..., action, outcome, state, batch], as `laid`."""
+    return values.swapaxes(-4, -3).swapaxes(-3, -2)
+
+
+def _shown(values: np.ndarray) -> np.ndarray:
+    return values.swapaxes(-3, -2).swapaxes(-4, -3)
 
 
 def _full(values: Number, flow: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ragirl_ray.mdp.chain import Chain
+from ragirl_ray.mdp.chain import Chain, laid
 from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk.objective import Objective
 
@@ -17,9 +17,14 @@ class Evaluation:
     """An objective's exact value and slopes. The last axis of each array is the batch."""
 
     value: np.ndarray  # [batch]
-    visits: np.ndarray  # [step, state, batch]: discounted
     outcomes: np.ndarray  # [step, state, action, outcome, batch]: slope in a move's probability
     actions: np.ndarray  # [step, state, action, batch]: slope in an action's, less the state's mean
+    chain: Chain
+
+    @property
+    def visits(self) -> np.ndarray:
+        """[step, state, batch]: discounted."""
+        return self.chain.visits(self.chain.gamma)[:, :, 0, 0]
 
     def advantages(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
         """The natural gradient of a policy with this many steps, and its states' visits."""
@@ -35,6 +40,7 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
     The objective's weights [feature, batch], aversion and temperature may be batched too.
     The policy is taken over the available actions alone.
     """
+    log_policy = laid(log_policy, 1)
     log_policy = np.where(log_policy.real < LEAST_LOG, LEAST_LOG, log_policy)
     policy = np.exp(log_policy)
     if mdp.available is not None:
@@ -42,16 +48,17 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
         policy, log_policy = np.exp(log_policy), np.where(mdp.allowed[..., None], log_policy, 0)
     chain = Chain(mdp, policy, objective.gamma, objective.chances)
     rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
+    rewards = laid(rewards, 0, chain.flow.shape[-1])
     value, slope = objective.measure.exact(chain, rewards, objective.aversion)
-    visits, surprise = chain.visits(chain.gamma), -log_policy[:, :, :, None]
     if np.any(objective.temperature) or np.size(objective.temperature) > 1:
+        visits, surprise = chain.visits(chain.gamma), -log_policy[:, :, :, None]
         value = value + objective.temperature * chain.total(visits * surprise)
         slope = slope + objective.temperature * visits * chain.ahead(surprise, chain.gamma)
     actions = np.einsum("tsak...,sak...->tsa...", slope, chain.chances)
     actions -= (chain.policy * actions).sum(2, keepdims=True)
     if mdp.available is not None:
         actions *= mdp.allowed[..., None]
-    return Evaluation(value, visits[:, :, 0, 0], slope, actions)
+    return Evaluation(value, slope, actions, chain)
 
 
 def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:

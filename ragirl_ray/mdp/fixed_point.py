@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ragirl_ray.mdp.chain import laid
 from ragirl_ray.mdp.evaluation import evaluate, normalised
 from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk.gamble import Number
@@ -30,18 +31,21 @@ def iterate(
     """
     mdp = _centred(mdp, objective)
     found, values = np.full(start.shape, np.nan), np.full(start.shape[-1], np.nan)
-    left, search = np.arange(start.shape[-1]), _Search(np.maximum(start, FLOOR))
+    left, search = np.arange(start.shape[-1]), _Search(np.maximum(_flat(start), FLOOR))
     for _ in range(rounds):
-        logs = normalised(mdp, search.trial)
+        trial = search.trial.reshape(len(left), -1, mdp.actions, mdp.states).transpose(1, 3, 2, 0)
+        logs = normalised(mdp, laid(trial, 1))
         exact = evaluate(mdp, logs, objective)
         advantages, visits = exact.advantages(len(logs))
         target = normalised(mdp, logs + advantages / objective.temperature)
-        done = search.record(logs, target, exact.value, objective.temperature, tolerance)
+        done = search.record(
+            _flat(logs), _flat(target), exact.value, objective.temperature, tolerance
+        )
         found[..., left[done]], values[left[done]] = target[..., done], exact.value[done]
         going = ~done & np.isfinite(search.value)
         if not going.any():
             break
-        search.propose(visits)
+        search.propose(_flat(np.broadcast_to(visits, logs.shape)))
         if not going.all():
             left, objective = left[going], objective.part(going)
             search.keep(going)
@@ -57,18 +61,24 @@ def _centred(mdp: FiniteMDP, objective: Objective) -> FiniteMDP:
     return replace(mdp, features=centred)
 
 
+def _flat(values: np.ndarray) -> np.ndarray:
+    """[step, state, action, batch] to [batch, entry]."""
+    return values.transpose(3, 0, 2, 1).reshape(values.shape[-1], -1)
+
+
 class _Search:
-    """Each member of the batch searches alone. The batch is the last axis of every array."""
+    """Each member of the batch searches alone. The batch is the first axis of every array."""
 
     def __init__(self, start: np.ndarray) -> None:
-        batch = start.shape[-1]
+        batch, size = start.shape
         self.trial, self.logs, self.change = start, start, np.zeros_like(start)
         self.value, self.error = np.full(batch, -np.inf), np.full(batch, np.inf)
         self.rate, self.idle = np.ones(batch), np.zeros(batch, int)
-        self.moves, self.effects = np.zeros((2, MEMORY, *start.shape))  # on logs, and on change
+        self.remembered = np.zeros(batch, int)  # steps since the past was last forgotten
+        self.moves, self.effects = np.zeros((2, batch, MEMORY, size))  # on logs, and on change
 
     def keep(self, members: np.ndarray) -> None:
-        vars(self).update({name: array[..., members] for name, array in vars(self).items()})
+        vars(self).update({name: array[members] for name, array in vars(self).items()})
 
     def record(
         self,
@@ -81,30 +91,31 @@ class _Search:
         """Moves to the trial unless it is worse, and says [batch] whether the search is over."""
         logs = np.maximum(logs, FLOOR)
         change = np.maximum(target, FLOOR) - logs
-        error = np.abs(change).max((0, 1, 2))
+        error = np.abs(change).max(1)
         self.idle = np.where(error < self.error, 0, self.idle + 1)
         self.error = np.fmin(self.error, error)
         better = np.isfinite(error) & (value >= self.value - 1e-12 * (np.abs(value) + temperature))
         # A failure forgets the past. If that was already forgotten, the step was too long.
-        shorter = np.where(self.moves[0].any((0, 1, 2)), self.rate, self.rate / 2)
+        shorter = np.where(self.remembered > 0, self.rate, self.rate / 2)
         self.rate = np.where(better, np.minimum(1.2 * self.rate, 1), shorter)
+        learnt = better & np.isfinite(self.value)
         for past, new in (self.moves, logs - self.logs), (self.effects, change - self.change):
-            past[1:], past[0] = past[:-1], new
-            past[..., ~(better & np.isfinite(self.value))] = 0
-        self.logs = np.where(better, logs, self.logs)
-        self.change = np.where(better, change, self.change)
+            past[learnt, self.remembered[learnt] % MEMORY] = new[learnt]
+            past[~learnt & (self.remembered > 0)] = 0
+        self.remembered = (self.remembered + 1) * learnt
+        self.logs = np.where(better[:, None], logs, self.logs)
+        self.change = np.where(better[:, None], change, self.change)
         self.value = np.where(better, value, self.value)
         return (error < tolerance) | ((error < ROUNDING) & (self.idle > 5))
 
     def propose(self, visits: np.ndarray) -> None:
         """Steps from the mix of past policies whose change is least, where they are often used."""
         weights = np.sqrt(np.exp(self.logs) * np.fmax(visits, 0)) + 1e-3
-        batch = len(self.rate)
-        effects = (self.effects * weights).reshape(MEMORY, -1, batch).transpose(2, 0, 1)
-        change = (self.change * weights).reshape(-1, batch).T[..., None]
-        gram = effects @ effects.mT
-        gram += np.eye(MEMORY) * (1e-10 * gram + 1e-300)
-        mix = np.linalg.solve(gram, effects @ change)[..., 0]
-        past = np.einsum("m...b,bm->...b", self.moves + self.rate * self.effects, mix)
-        step = np.clip(self.rate * self.change - past, -LONGEST_STEP, LONGEST_STEP)
-        self.trial = np.maximum(self.logs + step, FLOOR)
+        used, rate = min(self.remembered.max(), MEMORY), self.rate[:, None]
+        moves, effects = self.moves[:, :used], self.effects[:, :used]
+        weighted = effects * weights[:, None]
+        gram = weighted @ weighted.mT
+        gram += np.eye(used) * (1e-10 * gram + 1e-300)
+        mix = np.linalg.solve(gram, weighted @ (self.change * weights)[..., None]).mT
+        step = rate * (self.change - (mix @ effects)[:, 0]) - (mix @ moves)[:, 0]
+        self.trial = np.maximum(self.logs + step.clip(-LONGEST_STEP, LONGEST_STEP), FLOOR)

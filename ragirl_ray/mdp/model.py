@@ -116,6 +116,12 @@ class FiniteMDP:
         entries = np.ones(len(moves)), (self.successors.ravel(), moves)
         return sparse.csr_array(entries, (self.states + 1, len(moves)))[:-1]
 
+    @cached_property
+    def arrivals_laid(self) -> sparse.csr_array:
+        """`arrivals`, for moves in the order (action, outcome, state)."""
+        moves = np.arange(self.successors.size).reshape(self.successors.shape)
+        return self.arrivals[:, moves.transpose(1, 2, 0).ravel()]
+
     def sample(self, policy: np.ndarray, count: int, rng: np.random.Generator) -> Episodes:
         """Episodes under a policy [step, state, action] or [state, action]; needs a horizon."""
         if self.horizon is None:

@@ -47,7 +47,7 @@ class Decisions:
         """A table's batches, each of few states and with only the inputs that those use."""
         order, found = np.argsort(self.design.state_numbers(self.rows), kind="stable"), []
         for inputs, actions, counts in self._batches(order, BATCH_NUMBERS // 4):
-            used = inputs.any(0)
+            used = np.flatnonzero(inputs.any(0))
             found.append((used, (inputs[:, used], actions, counts)))
         return found
 
@@ -121,7 +121,7 @@ def _parts(policy: Policy, decisions: Decisions) -> Iterator[tuple[np.ndarray, P
         yield from ((entries.ravel(), policy, batch) for batch in decisions.batches())
         return
     for used, batch in decisions.narrowed:
-        units = np.append(used, True)
+        units = np.append(used, -1)
         yield entries[:, units].ravel(), replace(policy, head=policy.head[:, units]), batch
 
 

@@ -19,6 +19,7 @@ from ragirl_ray.inference.gradient.parameters import Parameters, Span, batched
 from ragirl_ray.inference.observed import Observed
 from ragirl_ray.inference.odds.counts import Counts
 from ragirl_ray.inference.odds.states import States
+from ragirl_ray.mdp.chain import laid
 from ragirl_ray.mdp.evaluation import Evaluation
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk import Measure
@@ -59,7 +60,7 @@ class Counted(Moments):
         self.log_policy = np.ascontiguousarray(logs[..., :1].real)
         together = max(MOST_NUMBERS // (steps * self.task.successors.size), FEWEST_TOGETHER)
         parts = np.array_split(np.arange(count) + 1, count // together + 1)
-        self.moved = [logs.take([0, *part], -1) for part in parts]
+        self.moved = [laid(logs.take([0, *part], -1), 1) for part in parts]
         self.shifts = np.moveaxis(np.concatenate([0 * shifts[:1], shifts]), 0, 2)
         self.shifts = self.shifts.reshape(steps * size * actions, count)
         self.pulls = self._pulls(counts, self._slope(logs).reshape(self.shifts.shape))
@@ -117,7 +118,9 @@ class Counted(Moments):
 
     def _gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
         slopes = np.exp(self.log_policy) * self.evaluated(batch).actions
-        return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
+        slopes = np.ascontiguousarray(slopes).reshape(len(self.shifts), -1)
+        # As pairs of real numbers, or the far larger `shifts` would be made complex.
+        return (self.shifts.T @ slopes.view(float)).view(slopes.dtype)
 
     def _noise(self, at: Parameters) -> np.ndarray:
         slopes, surprises = self._sensitivities(at)

@@ -7,6 +7,7 @@ high temperature.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from ragirl_ray import mdp
 from ragirl_ray.inference.likelihood.study import Chooser, Study
@@ -65,28 +66,23 @@ def shifted(
 
     The offsets [batch, state, action], like their `start`, are in standard errors.
     """
-    visits = counts.sum(-1, keepdims=True)
-    offsets, identity, used = start, np.eye(errors.shape[-1]), errors * (visits > 0)
-    pull = (errors * counts).sum(1)
+    # The step goes last, since NumPy is slow over a short last axis.
+    logs, errors, counts = (np.moveaxis(x, -3, -1).copy() for x in (logs, errors, counts))
+    visits = counts.sum(-2, keepdims=True)
+    offsets, identity, used = start, np.eye(start.shape[-1]), errors * (visits > 0)
+    pull = (errors * counts).sum(-1)
     for _ in range(MOST_ROUNDS):
-        moved = used * np.exp(_normalised(logs + errors * offsets[:, None]))
+        moved = used * softmax(logs + errors * offsets[..., None], -2)
         expected = visits * moved
-        together = expected.transpose(0, 2, 3, 1) @ moved.swapaxes(1, 2)
-        curvature = ((expected * errors).sum(1) + 1)[..., None] * identity - together
-        slope = pull - expected.sum(1) - offsets
-        step = np.linalg.solve(curvature, slope[..., None])[..., 0]
+        curvature = ((expected * errors).sum(-1) + 1)[..., None] * identity - expected @ moved.mT
+        slope = pull - expected.sum(-1) - offsets
+        step = np.linalg.solve(curvature, slope[..., None])
         # This shortening is the longest for which a logit's likelihood is sure to rise.
-        change = used * step[:, None]
-        reach = (change.max((1, 3)) - change.min((1, 3)))[..., None] + TINY
-        offsets = offsets + step * np.log1p(reach) / reach
+        reach = np.ptp(used * step, (2, 3))[..., None] + TINY
+        offsets = offsets + step[..., 0] * np.log1p(reach) / reach
         if not (reach > TOLERANCE).any():
             break
-    return _normalised(logs + errors * offsets[:, None]), offsets
-
-
-def _normalised(logits: np.ndarray) -> np.ndarray:
-    excess = logits - logits.max(-1, keepdims=True)
-    return excess - np.log(np.exp(excess).sum(-1, keepdims=True))
+    return np.moveaxis(log_softmax(logs + errors * offsets[..., None], -2), -1, 1), offsets
 
 
 def _in_episode(
