@@ -8,14 +8,14 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sp500,tensorboard,minari,dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[sp500,tensorboard,minari,dev]'
 	touch $@
 
 demo: install
 	$(BIN)/ragirl sweep quickstart --out runs/quickstart
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

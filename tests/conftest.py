@@ -12,9 +12,16 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+def group_of(item):
+    """Sweeps share a reference run, so they stay together: one group locally, one on clusters."""
+    if item.path.parent.name != "sweep":
+        return item.path.name
+    return "cluster" if item.path.stem in ("test_two_nodes", "test_autoscaling") else "sweep"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Sweeps share their runs and fill the machine, so one process takes them all."""
+    """The long groups start first, so that the short ones fill what is left of both processes."""
+    items.sort(key=lambda item: group_of(item) not in ("sweep", "cluster"))
     for item in items:
-        group = "sweep" if item.path.parent.name == "sweep" else item.path.name
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))

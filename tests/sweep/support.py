@@ -27,7 +27,8 @@ def until(condition, what):
     return found
 
 
-_PORTS = iter(range(21_000, 32_000, 2))
+_PROCESS = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = iter(range(21_000 + 100 * _PROCESS, 32_000, 2))
 
 
 def free_port():
