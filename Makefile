@@ -8,7 +8,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[sp500,tensorboard,minari,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sp500,tensorboard,minari,dev]'
 	touch $@
 
 demo: install

@@ -196,5 +196,6 @@ _SECOND = {
     ("inventory", "mean-variance"): [0.3],
     ("inventory", "entropic"): [0.7],
 }
-# The misfit's threshold and a network's own error were settled on seeds 1 and 2.
-CALIBRATION, REPORTED = _cast(1, _FIRST) + _cast(2, _SECOND), _cast(3, _SECOND)
+# The misfit's threshold and a network's own error were settled on seeds 1 to 3.
+CALIBRATION = _cast(1, _FIRST) + _cast(2, _SECOND) + _cast(3, _SECOND)
+REPORTED = _cast(4, _SECOND)
