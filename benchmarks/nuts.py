@@ -1,7 +1,7 @@
 """The same populations in NumPyro, sampled by one chain of 500 + 1,000 steps, in single floats.
 
 People are centred on their population, which is NUTS's quicker form when each made many choices.
-The spreads' priors are ragirl's, and correlations have the usual LKJ prior.
+The spreads' priors are ragirl's, and correlations have the LKJ prior nearest to ragirl's.
 """
 
 import time
@@ -16,8 +16,8 @@ from numpyro.infer import MCMC, NUTS
 
 def people(count: int, size: int, shifts=0.0):
     centres = numpyro.sample("centres", dist.Normal(jnp.zeros(size), 5))
-    spreads = numpyro.sample("spreads", dist.FoldedDistribution(dist.StudentT(2 * jnp.ones(size))))
-    root = spreads[:, None] * numpyro.sample("correlations", dist.LKJCholesky(size))
+    spreads = numpyro.sample("spreads", dist.FoldedDistribution(dist.StudentT(4 * jnp.ones(size))))
+    root = spreads[:, None] * numpyro.sample("correlations", dist.LKJCholesky(size, 2))
     means = jnp.broadcast_to(centres + shifts, (count, size))
     return numpyro.sample("own", dist.MultivariateNormal(means, scale_tril=root))
 

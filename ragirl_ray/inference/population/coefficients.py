@@ -1,6 +1,6 @@
 """The centres and effects, with errors that come from how people's own results scatter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from ragirl_ray.inference.population.gibbs import WIDEST, Posterior
 from ragirl_ray.inference.population.sites import Sites, times
 
 VAGUE = 1.0  # a standard error, in standard units, beyond which the prior shapes the interval
+REFITS = 64  # at draws of the spreads and correlations
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,17 @@ class Coefficients:
         if types > 1:
             draws = self.posterior.draws.coefficients @ weights
             estimate, modelled = draws.mean(), draws.var()
-            variance, freedom = modelled, max(people - types, 1.0)
+            variance, freedom, doubt = modelled, max(people - types, 1.0), 0.0
         else:
             weights = np.pad(weights, (0, len(self._estimates) - len(weights)))
             estimate, modelled = self._estimates @ weights, weights @ self._covariance @ weights
             excess, freedom = self._scatter(self._covariance @ weights)
             # People who all chose alike show no scatter, yet their choices were still noisy.
             variance = max(excess * modelled, weights @ self._least_covariance @ weights / 2)
-        total = variance + ((self._moved @ weights) ** 2).sum()
+            # Doubt about how to weigh people counts twice: it moves the estimate, and it hides as
+            # much again of their scatter (Kackar and Harville 1984; Kenward and Roger 1997).
+            doubt = 2 * (self._refitted @ weights).var()
+        total = variance + doubt + ((self._moved @ weights) ** 2).sum()
         error = np.sqrt(total) if modelled < VAGUE**2 else np.inf
         return Contrast(float(estimate), float(error), min(freedom * (total / variance) ** 2, 1e6))
 
@@ -130,6 +134,14 @@ class Coefficients:
     @cached_property
     def _estimates(self) -> np.ndarray:
         return self._covariance @ self._scores(self.sites.slope).sum(0)
+
+    @cached_property
+    def _refitted(self) -> np.ndarray:
+        """[draw, coefficient]: the estimates at other likely spreads and correlations."""
+        draws = self.posterior.draws
+        picks = np.linspace(0, len(draws.shares) - 1, REFITS).astype(int)[:, None]
+        others = (replace(self.posterior, draws=draws[pick]) for pick in picks)
+        return np.array([replace(self, posterior=other)._estimates for other in others])
 
     @cached_property
     def _moved(self) -> np.ndarray:

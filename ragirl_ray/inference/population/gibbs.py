@@ -1,6 +1,6 @@
 """The population, given the sites: a linear mixed model, sampled by many Gibbs chains at once.
 
-It never evaluates a likelihood. The spreads have half-t priors and each correlation a uniform one
+It never evaluates a likelihood. The spreads have half-t priors, and correlations lean gently to 0
 (Huang and Wand 2013). Working arrays end in [chain, person], so that NumPy's loops are long.
 """
 
@@ -12,7 +12,9 @@ import numpy as np
 from ragirl_ray.inference.population.sites import Normal, Sites, times
 
 WIDEST = 5.0  # the prior's standard deviation for a centre or an effect, in standard units
-FREEDOM = 2  # of the spreads' prior, whose scale is one standard unit
+# Of the spreads' prior, whose scale is one standard unit. With 2, each correlation would be
+# uniform, but together they would expect any dimension to be all but fixed by the others.
+FREEDOM = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,12 +128,15 @@ class Summary:
         )
 
     def _spreads(self) -> Iterator[Estimate]:
-        """The interval reaches down to 0 where that makes it shorter."""
+        """The interval reaches down to 0 where a one-sided one would be shorter.
+
+        Its top stays, or it would fall short of the truth twice as often as it should.
+        """
         for entry, draws in zip(
             self.layout.dimensions, self._posterior.draws.spreads.T, strict=True
         ):
             middle, low, high, one_sided = np.quantile(draws, [0.5, 0.025, 0.975, 0.95])
-            ends = [middle, 0, one_sided] if one_sided < high - low else [middle, low, high]
+            ends = [middle, 0 if one_sided < high - low else low, high]
             if np.isinf(self._contrast([entry]).error):
                 ends = [middle, 0, np.inf]
             unit = self.layout.unit(entry)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import log_expit
+from scipy.special import log_expit, softmax
 
 from ragirl_ray.inference.population.coefficients import Coefficients
 from ragirl_ray.inference.population.gibbs import Chains, marginals, sample
@@ -11,6 +11,7 @@ from ragirl_ray.inference.population.held_out import left_out
 from ragirl_ray.inference.population.sites import Block, Normal, Sites, at_modes, refined
 
 OFFERS = np.linspace(-2, 2, 6)
+GRID = np.stack(np.meshgrid(*[np.arange(-6, 6, 0.05)] * 2), -1).reshape(-1, 2)
 
 
 def logs(points):
@@ -41,12 +42,30 @@ def test_a_site_gives_the_exact_evidence_mean_and_held_out_chances(taken):
     for _ in range(3):
         sites = refined([block], sites, prior, 256, lambda *shown: seen.append(left_out(*shown)))
 
-    grid = np.stack(np.meshgrid(*[np.arange(-6, 6, 0.05)] * 2), -1).reshape(-1, 2)
-    each = np.exp((logs(grid) * counts).sum(2)) + 1e-200
-    mass = each.prod(1) * stats.multivariate_normal(cov=prior.covariance[0]).pdf(grid) * 0.05**2
+    each = np.exp((logs(GRID) * counts).sum(2)) + 1e-200
+    mass = each.prod(1) * stats.multivariate_normal(cov=prior.covariance[0]).pdf(GRID) * 0.05**2
     assert sites.marginal(prior)[0] == pytest.approx(np.log(mass.sum()), abs=0.02)
-    assert sites.posterior(prior).mean[0] == pytest.approx(mass @ grid / mass.sum(), abs=0.02)
+    assert sites.posterior(prior).mean[0] == pytest.approx(mass @ GRID / mass.sum(), abs=0.02)
     assert (seen[-1] * counts).sum(1) == pytest.approx(mass.sum() / (mass @ (1 / each)), abs=0.02)
+
+
+def test_nobody_is_thrown_along_a_curved_ridge():
+    """A hundred people with one likelihood, which ties two of their five dimensions."""
+
+    def ridge(x):
+        return -(((x[..., 1] - 0.15 * x[..., 0] ** 2) / 0.2) ** 2) / 2
+
+    block = Block(slice(0, 100), np.arange(100), np.ones((100, 1)), lambda x: ridge(x)[:, None])
+    prior = Normal(np.zeros((100, 5)), np.tile(np.eye(5), (100, 1, 1)))
+    sites = at_modes([block], prior, prior.mean)
+    for draws in 64, 64, 256:
+        sites = refined([block], sites, prior, draws)
+    found = sites.posterior(prior)
+
+    mass = softmax(ridge(GRID) - (GRID**2).sum(1) / 2)
+    mean, variance = mass @ GRID, mass @ (GRID - mass @ GRID) ** 2
+    assert (abs(found.mean[:, :2] - mean) < 0.5 * np.sqrt(variance)).all()
+    assert found.covariance.mean(0).diagonal() == pytest.approx([*variance, 1, 1, 1], rel=0.05)
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.3, 2.0])
@@ -59,7 +78,7 @@ def test_the_chains_find_the_posterior_of_a_spread(spread):
     covariances = (grid**2 + 0.3**2)[:, None, None] * np.eye(12) + 5**2
     precisions = np.linalg.inv(covariances)
     exponents = np.linalg.slogdet(precisions)[1] - values[:, 0] @ precisions @ values[:, 0]
-    mass = np.exp(exponents / 2) * stats.t.pdf(grid, 2)
+    mass = np.exp(exponents / 2) * stats.t.pdf(grid, 4)
     shares = np.interp(np.quantile(found.draws.spreads, [0.1, 0.5, 0.9]), grid, mass.cumsum())
     assert shares / mass.sum() == pytest.approx([0.1, 0.5, 0.9], abs=0.03)
 
