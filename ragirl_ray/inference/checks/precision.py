@@ -1,12 +1,14 @@
 """Whether an interval is narrow enough to publish. It serves every estimator."""
 
 import math
+import re
 
 from ragirl_ray.estimates import Estimate, Finding, Fit
 
 WIDEST = 0.5  # an `ok` half-width, as a share of the estimate
 NEGLIGIBLE = 0.05  # or, for an interval that holds zero, as a share of the natural unit
 SLIGHT = 0.25  # or, for a weight, as a share of the weight that would match the rest of the reward
+WEIGHT = re.compile(r"(type:\d+:|median:)?weight:")  # everybody's, a type's, or a level's
 
 
 def precision(fit: Fit) -> list[Finding]:
@@ -25,7 +27,7 @@ def imprecise(row: Estimate) -> Finding | None:
     """The statistic is how many times more data would do, if widths fall as its square root."""
     assert row.estimate is not None and row.low is not None and row.high is not None
     near_zero = NEGLIGIBLE * (row.unit or 0) * (row.low <= 0 <= row.high)
-    slight = SLIGHT * (row.unit or 0) * row.parameter.startswith("weight:")
+    slight = SLIGHT * (row.unit or 0) * bool(WEIGHT.match(row.parameter))
     allowed = max(WIDEST * abs(row.estimate), near_zero, slight)
     # A contrast that excludes zero is a finding, however wide.
     if _half_width(row) <= allowed or (row.p_value is not None and not row.low <= 0 <= row.high):
