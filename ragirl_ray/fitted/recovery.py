@@ -1,5 +1,6 @@
 """Parameter recovery: simulate a study, fit it as its data would be, and score the fits."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.optimize import linear_sum_assignment
 from scipy.stats import binomtest, norm
 
 from ragirl_ray.estimates import Estimate, Fit, Record
@@ -21,6 +23,7 @@ from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.reading import read_evidence
 
 POWER = 0.8  # what is commonly called enough
+TYPED = re.compile(r"type:(\d+):(.+)")
 
 _NUMBERS = "truth", "bias", "rmse", "coverage", "power", "ok", "width", "correlation", "null"
 SCHEMA = pa.schema(
@@ -67,7 +70,6 @@ def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Option
     setter = Problem(stage.mdp.feature_names, given.gamma, fix).scale_setter(chosen)
     if setter not in fix and abs(truth[setter]) != 1 and chosen.scale_free(stage.mdp.wealth):
         fix[setter] = truth[setter]
-    planned = max((int(n.split(":")[1]) for n in truth if n.startswith("type:")), default=1)
     each = given.person or differ(stage.population)
     return Options.of(
         **columns | {"by": None},
@@ -79,7 +81,7 @@ def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Option
         fix=fix,
         person=columns["cluster"] if each else None,
         effect=given.effect,
-        types=planned,
+        types=stage.population.types,
     )
 
 
@@ -108,13 +110,33 @@ def scored(study: Study, replications: list[list[Refit]]) -> pa.Table:
         own = stage.chooser.preference.parameters(stage.mdp.disturbance_names)
         neutral = {parameter.name: parameter.neutral for parameter in own}
         found = defaultdict(list)
-        for estimate in (e for refit in refits for e in refit.estimates if not e.fixed):
+        for estimate in (e for refit in refits for e in _as_planned(refit, truth) if not e.fixed):
             found[estimate.parameter].append(estimate)
         for name in filter(truth.__contains__, found):
             row = _score(found[name], truth[name], _null(name, neutral), len(refits))
             row["correlation"] = _mean(r.correlations.get(name) for r in refits)
             rows.append(row | {"parameter": name, "expert": stage.name})
     return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def _as_planned(refit: Refit, truth: dict[str, float]) -> list[Estimate]:
+    """A fit numbers its types in its own order, so each takes that of the planned one nearest."""
+    typed = {
+        m[0]: (int(m[1]) - 1, m[2]) for e in refit.estimates if (m := TYPED.match(e.parameter))
+    }
+    count = len({number for number, _ in typed.values()})
+    distances = np.zeros((count, count))
+    for row in (row for row in refit.estimates if row.parameter in typed):
+        number, name = typed[row.parameter]
+        if row.estimate is not None and (width := (row.high or 0) - (row.low or 0)):
+            planned = np.array([truth[f"type:{each + 1}:{name}"] for each in range(count)])
+            distances[number] += ((planned - row.estimate) / width) ** 2
+    numbers = linear_sum_assignment(distances)[1] + 1
+    names = {old: f"type:{numbers[number]}:{name}" for old, (number, name) in typed.items()}
+    return [
+        row.model_copy(update={"parameter": names.get(row.parameter, row.parameter)})
+        for row in refit.estimates
+    ]
 
 
 def _null(name: str, neutral: dict[str, float]) -> float:

@@ -42,6 +42,19 @@ def test_holding_a_parameter_at_a_wrong_value_shows_as_bias():
     assert found["bias"] > 0.3 and found["coverage"] == 0
 
 
+def test_a_planned_mixture_is_fitted_as_one_and_scored_type_by_type():
+    types = {"type:1:weight:loss": 1.2, "type:2:weight:loss": 2.6, "type:1:share": 0.6}
+    study = study_of(design=GRID, set=types | {"temperature": 2, "spread:weight:loss": 0.1}, **PLAN)
+    refits = replicate(study, Size(people=40), 0, 0)
+    found = rows(scored(study, [refits]))
+    for name, truth in (types | {"type:2:share": 0.4, "type:2:temperature": 2}).items():
+        assert found[name]["truth"] == pytest.approx(truth)
+        assert abs(found[name]["bias"]) < found[name]["width"] < truth
+    swapped = {"type:2:weight:loss": 1.2, "type:1:weight:loss": 2.6, "temperature": 2}
+    again = rows(scored(study_of(design=GRID, set=swapped, **PLAN), [refits]))
+    assert again["type:2:weight:loss"]["bias"] == found["type:1:weight:loss"]["bias"]
+
+
 def test_scores_and_advice_follow_from_the_intervals():
     study = study_of(design=GRID, task="coin-flips", set={"loss-aversion": 1.5, "temperature": 1})
 

@@ -87,10 +87,8 @@ class Population(Record):
         return cls(links=links, values=neutral, terms=terms, slopes=terms).having(values)
 
     @property
-    def columns(self) -> list[str]:
-        """Those that the effects read."""
-        factors = (factor for terms in self.terms.values() for term in terms for factor in term)
-        return list(dict.fromkeys(factor.column for factor in factors))
+    def types(self) -> int:
+        return max((int(n.split(":")[1]) for n in self.values if n.startswith("type:")), default=1)
 
     @property
     def dimensions(self) -> list[tuple[str, Term]]:
@@ -165,7 +163,7 @@ class Population(Record):
 
     def _means(self, types: np.ndarray, covariates: pa.Table | None) -> dict[str, np.ndarray]:
         """[row], on each link's scale."""
-        numbers = range(1, len(self._shares()) + 1)
+        numbers = range(1, self.types + 1)
         places = {
             name: link(np.array([self._centre(name, number) for number in numbers], float))[types]
             for name, link in self.links.items()
@@ -182,8 +180,7 @@ class Population(Record):
 
     def _shares(self) -> np.ndarray:
         """[type]. Types that have none share the rest equally."""
-        numbers = [int(name.split(":")[1]) for name in self.values if name.startswith("type:")]
-        names = (f"type:{number + 1}:share" for number in range(max(numbers, default=1)))
+        names = (f"type:{number + 1}:share" for number in range(self.types))
         shares = np.array([self.values.get(name, np.nan) for name in names])
         rest = max(1 - np.nansum(shares), 0) / max(np.isnan(shares).sum(), 1)
         return np.nan_to_num(shares, nan=rest)

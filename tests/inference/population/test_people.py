@@ -7,8 +7,10 @@ from scipy.special import softmax
 
 from benchmarks import studies
 from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Estimate
 from ragirl_ray.inference import analyse
-from ragirl_ray.inference.population import Population
+from ragirl_ray.inference.checks.precision import imprecise
+from ragirl_ray.inference.population import Population, integration
 
 PLAIN = {"centres": studies.CENTRES * [1, 1, 1, 0, 0], "spreads": studies.SPREADS * [1, 1, 1, 0, 0]}
 BETS = {"options": {1: [{"chance": 0.5, "pays": "gain"}, {"pays": -1}], 0: [{"pays": 0}]}}
@@ -106,7 +108,8 @@ def test_if_nobody_varies_nothing_is_ok():
     assert {row.verdict for row in fit.estimates if not row.fixed} == {"not identified"}
 
 
-def test_people_who_make_no_mistakes_have_an_aversion_but_no_temperature():
+def flawless():
+    """Sixty people answer a price list without a mistake."""
     aversion = np.random.default_rng(0).normal(0.4, 0.25, 60)
     p, power = np.arange(1, 11) / 10, 1 - aversion[:, None]
     risky, safe = ((p * a**power + (1 - p) * b**power) / power for a, b in ((190, 5), (100, 80)))
@@ -115,9 +118,28 @@ def test_people_who_make_no_mistakes_have_an_aversion_but_no_temperature():
         "p": np.tile(p, 60),
         "gamble": 1 * (risky > safe).ravel(),
     }
-    fit = fitted(log, task="price-list", risk="crra")
+    return fitted(log, task="price-list", risk="crra")
+
+
+def test_people_who_make_no_mistakes_have_an_aversion_but_no_temperature():
+    fit = flawless()
     assert near(fit["aversion"], 0.4) and near(fit["spread:aversion"], 0.25)
     assert fit["temperature"].low == 0 and fit["temperature"].verdict == "not identified"
+
+
+def test_a_fit_that_is_stopped_while_it_still_moves_is_withheld(monkeypatch):
+    monkeypatch.setattr(integration, "EFFORTS", ())
+    fit = flawless()
+    (finding,) = (each for each in fit.findings if each.code == "unsettled")
+    assert {"aversion", "spread:aversion"} <= set(finding.parameters)
+    assert {fit[name].verdict for name in finding.parameters} == {"not identified"}
+
+
+@pytest.mark.parametrize("row", ["weight:cost", "type:2:weight:cost", "median:weight:cost:arm[a]"])
+def test_a_slight_weight_is_precise_enough_in_any_row(row):
+    slight = {"estimate": 0.05, "low": -0.1, "high": 0.2, "unit": 1.0}
+    assert imprecise(Estimate(parameter=row, **slight)) is None
+    assert imprecise(Estimate(parameter=row.replace("weight:cost", "aversion"), **slight))
 
 
 def test_types_are_found_where_there_are_some_and_only_there():
@@ -135,7 +157,7 @@ def test_held_out_choices_pick_the_true_preference():
     log = studies.study(2, people=16, **PLAIN).log
     options = {"risk": ["mean-variance", "prospect"], "effect": "loss-aversion ~ group"}
     fits = analyse(log, **studies.OPTIONS | options)[0].fits
-    assert [Population.of(fit).columns for fit in fits] == [["group"], []]
+    assert [list(Population.of(fit).terms) for fit in fits] == [["loss-aversion"], []]
     assert [fit.risk for fit in fits] == ["prospect", "mean-variance"]
     assert fits[0].explains == "best" and fits[1].explains in ("worse", "misfit")
 
