@@ -1,10 +1,10 @@
 """The one result type, and the table that both commands make of it."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 Verdict = Literal["ok", "not identified", "misfit"]
 
@@ -77,6 +77,8 @@ class Fit(Record):
     certainty_equivalent: float | None = None  # the sure return that is valued the same
     people: list[Person] = []
     population: dict[str, JsonValue] = {}  # what `inference.population` needs to draw more
+    # [step, state, action], with the offsets of counted odds. `estimate` moves it to `Fitted`.
+    log_policy: Any = Field(default=None, exclude=True, repr=False)
     findings: list[Finding] = []
     notes: list[str] = []  # plain sentences: why a verdict was withheld, what was assumed
 

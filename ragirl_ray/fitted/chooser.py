@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import softmax
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
@@ -20,6 +21,7 @@ from ragirl_ray.tasks.rows import firsts, numbered
 MOST_NUMBERS = 2_000_000  # in the outcomes that are valued at once
 MOST_DRAWS = 1000  # of new people, over whom a stranger's chances are averaged
 DRAWN_ROWS = 2_000_000  # at most, unless that leaves under 50 draws
+TINY = 1e-300
 
 Values = Mapping[str, np.ndarray]  # each parameter, [row]
 # From some of a batch's rows, and their states and steps, to chances [row, action].
@@ -142,6 +144,28 @@ def chances_of(
     chances = chooser.chances(mdp, values, rows.states[each], rows.steps[each])
     found[strangers] = chances.reshape(draws, len(examples), -1).mean(0)[cells]
     return found
+
+
+def chances_with_offsets(
+    fit: Fit,
+    problem: Problem,
+    changes: Mapping[str, float],
+    mdp: FiniteMDP,
+    rows: Rows,
+    fitted: np.ndarray,
+) -> np.ndarray:
+    """[row, action], from the `fitted` log-policy [step, state, action] of counted odds.
+
+    Its offsets mend what each action is worth, so they outlast a change of the parameters.
+    """
+    logs = fitted[rows.steps % len(fitted), rows.states]
+    if changes:
+        known = {row.parameter for row in fit.estimates if row.estimate is not None}
+        both = {name: x for name, x in changes.items() if name not in known}, changes
+        old, new = (np.log(chances_of(fit, problem, each, mdp, rows) + TINY) for each in both)
+        before, after = (population_of(fit, problem, each).values["temperature"] for each in both)
+        logs = new + (np.log(np.exp(logs) + TINY) - old) * before / max(after, TINY)
+    return softmax(np.where(mdp.allowed[rows.states], logs, -np.inf), 1)
 
 
 def differ(population: Population) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.fitted.chooser import Rows, chances_of
+from ragirl_ray.fitted.chooser import Rows, chances_of, chances_with_offsets
 from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.inference import design, stored
 from ragirl_ray.inference.reading import check_discount, covariates_of
@@ -113,7 +113,8 @@ class Predictor:
             rows = Rows(
                 states[known], steps[known], people.repeat(episodes.lengths)[known], covariates
             )
-            found[known] = self._chosen(fit, mdp, rows)
+            fitted = stored.read_log_policy(self.saved.folder, group, fit.risk)
+            found[known] = self._chosen(fit, mdp, rows, fitted)
         return self._by_label(found, model.actions[group])
 
     def _cloned(self, group: int, episodes: Episodes) -> np.ndarray:
@@ -140,7 +141,11 @@ class Predictor:
         """An action that a group never took has no chance in it."""
         return chances @ (np.array(own)[:, None] == np.array(self.labels))
 
-    def _chosen(self, fit: Fit, mdp: FiniteMDP, rows: Rows) -> np.ndarray:
+    def _chosen(
+        self, fit: Fit, mdp: FiniteMDP, rows: Rows, fitted: np.ndarray | None = None
+    ) -> np.ndarray:
+        if fitted is not None:
+            return chances_with_offsets(fit, self.saved.problem, self.changes, mdp, rows, fitted)
         if fit.people:
             self.strangers.update(set(np.unique(rows.people)) - {p.person for p in fit.people})
         return chances_of(fit, self.saved.problem, self.changes, mdp, rows)

@@ -1,7 +1,7 @@
 """The one entry point: evidence and preferences in, judged fits out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Fitted:
     clone: Clone | None = None  # the policy that was fitted to a log
     dynamics: Finite | None = None  # the odds that a likelihood rests on
     grid: np.ndarray | None = None  # [step, state, observed]: what is seen in their states
+    log_policies: dict[str, np.ndarray] = field(default_factory=dict)  # by `Fit.risk`
 
 
 def estimate(
@@ -57,6 +58,8 @@ def estimate(
             evidence, preferences, methods, Finding(code="uninformative", sentence=str(error))
         )
     used_gradient = any(fit.method in gradient.METHODS for fit in fits)
+    log_policies = {fit.risk: fit.log_policy for fit in fits if fit.log_policy is not None}
+    fits = [fit.model_copy(update={"log_policy": None}) for fit in fits]
     result = Result(
         expert="all",
         fits=[_judged(fit, case.findings(fit)) for fit in fits],
@@ -66,7 +69,7 @@ def estimate(
     )
     clone = case.clone if used_gradient else None
     if any(fit.method == "likelihood" for fit in fits) and case.states:
-        return Fitted(result, clone, case.odds, case.states.grid)
+        return Fitted(result, clone, case.odds, case.states.grid, log_policies)
     return Fitted(result, clone)
 
 

@@ -25,6 +25,7 @@ from ragirl_ray.tasks import Task
 
 MODEL, DESIGN = "model/model.json", "model/design.parquet"
 ODDS, CLONE = "model/odds-{}.safetensors", "model/clone-{}.safetensors"  # by the group's number
+POLICIES = "model/policies-{}.safetensors"
 
 
 class Model(Record):
@@ -60,6 +61,8 @@ def model_files(reading: Reading, fitted: list[Fitted]) -> dict[str, bytes]:
         covariates = evidence.people.covariates if evidence.people else pa.table({})
         if found.clone:
             files[CLONE.format(number)] = found.clone.to_bytes()
+        if found.log_policies:
+            files[POLICIES.format(number)] = _arrays_file(found.log_policies)
         if options.task:
             plan, opens = design.of_choices(own := reading.choices[name], covariates), own.opens
         elif found.dynamics and found.grid is not None:
@@ -99,7 +102,10 @@ def _actions(evidence: Evidence, reading: Reading) -> tuple[str, ...]:
 
 def _odds_file(mdp: FiniteMDP, grid: np.ndarray) -> bytes:
     parts = {part.name: getattr(mdp, part.name) for part in fields(mdp)}
-    parts |= {"grid": grid, "horizon": np.array([mdp.horizon or 0])}
+    return _arrays_file(parts | {"grid": grid, "horizon": np.array([mdp.horizon or 0])})
+
+
+def _arrays_file(parts: dict[str, Any]) -> bytes:
     return safetensors.numpy.save(
         {n: np.ascontiguousarray(a) for n, a in parts.items() if isinstance(a, np.ndarray)}
     )
@@ -114,6 +120,15 @@ def read_odds(folder: Folder, model: Model, group: int) -> tuple[FiniteMDP, np.n
         return FiniteMDP(**arrays, **names, horizon=horizon), grid  # type: ignore[arg-type]
     except (safetensors.SafetensorError, KeyError, TypeError):
         raise _damaged(folder, ODDS.format(group)) from None
+
+
+def read_log_policy(folder: Folder, group: int, risk: str) -> np.ndarray | None:
+    """[step, state, action]: a likelihood's, with its offsets. Only counted odds have them."""
+    try:
+        data = folder.read(POLICIES.format(group))
+        return None if data is None else safetensors.numpy.load(data).get(risk)
+    except safetensors.SafetensorError:
+        raise _damaged(folder, POLICIES.format(group)) from None
 
 
 def read_clone(folder: Folder, group: int) -> Clone | None:

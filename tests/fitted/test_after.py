@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from typer.testing import CliRunner
 
 import ragirl_ray
@@ -215,6 +215,31 @@ def test_a_fit_of_outcomes_predicts_a_log_that_has_only_some_states(tmp_path, me
     calm, tossed = np.array(new["market"]) == "calm", np.array(new["bet"]) == "toss"
     assert tossed[calm].mean() == pytest.approx(shares[1], abs=0.02)
     assert set(np.array(new["won"])[calm & tossed]) == {3, -1}
+
+
+def test_predictions_on_counted_odds_allow_for_their_noise(tmp_path):
+    """Each of 8 markets has its own odds of winning 5, which a few hundred tosses tell roughly."""
+    rng, market = np.random.default_rng(0), np.arange(8).repeat(500)
+    odds = np.linspace(0.42, 0.58, 8)
+    true = expit((10 * odds - 5) / 0.4)
+    tossed = rng.random(4000) < true[market]
+    won = tossed * np.where(rng.random(4000) < odds[market], 5, -5)
+    options = {"episode": "row", "observe": "market", "action": "bet", "feature": "won"}
+    options |= {"risk": "mean-variance(scope=decision)", "method": "likelihood", **NEUTRAL}
+    run = fitted({"market": market, "bet": 1 * tossed, "won": won}, tmp_path, **options)
+
+    def predicted(**changes):
+        return run.predict({"market": np.arange(8)}, set=changes)["p_1"].to_numpy()
+
+    own, chances = run.results[0].fits[0], predicted()
+    assert chances == pytest.approx(true, abs=3 * np.sqrt(0.25 / 500))
+    assert np.log(np.where(tossed, chances[market], 1 - chances[market])).sum() == pytest.approx(
+        own.log_likelihood
+    )
+    noisier = predicted(temperature=2 * own["temperature"].estimate)
+    assert logit(noisier) == pytest.approx(logit(chances) / 2)
+    (tmp_path / "model/policies-0.safetensors").unlink()  # as release 0.3.0 left its folders
+    assert 2 * abs(chances - true).max() < abs(predicted() - true).max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_softmax
 
 from ragirl_ray import mdp
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference.checks import likelihood as checks
 from ragirl_ray.inference.evidence import Evidence
-from ragirl_ray.inference.likelihood import comparison, rows
+from ragirl_ray.inference.likelihood import comparison, offsets, rows
 from ragirl_ray.inference.likelihood.candidates import Candidate, tried
 from ragirl_ray.inference.likelihood.flexible import yardsticks
 from ragirl_ray.inference.likelihood.search import Peak
@@ -56,8 +57,8 @@ def fits(
 
 def _strain(candidate: Candidate) -> float:
     """The log-likelihood that the offsets cost, beyond what the odds' noise accounts for."""
-    offsets = candidate.unseen.offsets
-    return max((offsets**2).sum(1).mean() - np.count_nonzero(offsets[0]), 0) / 2
+    found = candidate.unseen.offsets
+    return max((found**2).sum(1).mean() - np.count_nonzero(found[0]), 0) / 2
 
 
 def _described(choosers: list[Candidate], rough: bool) -> Fit:
@@ -78,6 +79,7 @@ def _described(choosers: list[Candidate], rough: bool) -> Fit:
         curve=[] if rough else rows.aversion_curve(profile),
         cutoff=profile.cutoffs.get("aversion"),
         findings=leader.notes,
+        log_policy=_with_offsets(peak) if peak.surface.study.counted else None,
         **_worth(peak),
     )
     return fit.plus(
@@ -87,6 +89,16 @@ def _described(choosers: list[Candidate], rough: bool) -> Fit:
         checks.either_scope(chooser.scope, [each.surface.chooser.scope for each in profile.rivals]),
         checks.stationary(chooser),
     )
+
+
+def _with_offsets(peak: Peak) -> np.ndarray:
+    """[step, state, action]: the log-policy that was fitted on counted odds."""
+    surface = peak.surface
+    solved = surface.log_policy(peak.point[None])
+    objective = surface.chooser.objective(surface.study, peak.values)
+    errors, undoing, _ = offsets.doubts(surface.study, surface.chooser, objective, solved)
+    shifts = undoing[0] + errors[0] * peak.scores[0].offsets.reshape(solved.shape[1:3])
+    return log_softmax(solved[..., 0] + shifts, -1)
 
 
 def _worth(peak: Peak) -> dict:
