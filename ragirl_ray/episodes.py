@@ -193,8 +193,9 @@ class Episodes:
             return [name for name in table.column_names if name.startswith(prefix)]
 
         def stacked(prefix: str) -> np.ndarray:
-            chunks = [np.asarray(chunk) for name in named(prefix) for chunk in table[name].chunks]
-            return np.concatenate(chunks or [np.empty(0)]).reshape(-1, len(table)).T
+            names = named(prefix)
+            chunks = [np.asarray(chunk) for name in names for chunk in table[name].chunks]
+            return np.concatenate(chunks or [np.empty(0)]).reshape(len(names), len(table)).T
 
         starts = np.flatnonzero(table["step"].to_numpy() == 0)
         stored = json.loads((table.schema.metadata or {}).get(b"ragirl", "{}"))

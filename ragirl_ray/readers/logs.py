@@ -174,7 +174,7 @@ def _read_episodes(table: Table, columns: Columns) -> Log:
         parts.check_categories(group)
     if columns.exogenous:
         log.books.update(read_books(scope, order, columns, log.groups, observed, chosen))
-    doubts += check_observations(episodes, table, order, observed, chosen, features, columns.known)
+    doubts += check_observations(episodes, table, order, observed, chosen, columns.known)
     return replace(log, doubts=doubts, categories=categories)
 
 

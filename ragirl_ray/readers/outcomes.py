@@ -39,7 +39,6 @@ def check_observations(
     order: Order,
     observed: list[Term],
     chosen: list[Term],
-    features: list[Term],
     known: tuple[str, ...],
 ) -> list[str]:
     """Refuse observations that are clearly outcomes, and return doubts about suspicious ones."""

@@ -39,9 +39,10 @@ class Status(BaseModel):
     experts: list[ExpertStatus] = []
 
 
-def aversion_found(result: Result, method: str = "gmm") -> Estimate | None:
+def aversion_found(result: Result, *methods: str) -> Estimate | None:
     """Under the expert's own measure: another's aversion cannot be set against the truth."""
-    fits = (fit for fit in result.fits if (fit.risk, fit.method) == (result.risk, method))
+    methods = methods or ("gmm", "likelihood")
+    fits = (fit for fit in result.fits if fit.risk == result.risk and fit.method in methods)
     return next((e for fit in fits for e in fit.estimates if e.parameter == "aversion"), None)
 
 

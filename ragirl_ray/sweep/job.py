@@ -9,10 +9,10 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.readers.yaml_file import Loader, read_yaml
 
 MOST_EXPERTS = 10_000
 MOST_EPISODES = 20_000_000  # of one expert
-MOST_BYTES = 2**20  # of a job file
 
 Bundle = dict[str, float]  # amounts of resources, by Ray's names for them
 
@@ -154,17 +154,8 @@ def described(error: ValidationError) -> InputError:
     return InputError(f"{key}: {message}." if key else f"{message}.")
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise InputError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+class _Loader(Loader):
+    """Reads numbers by `_number`."""
 
 
 def _number(loader: _Loader, node: yaml.ScalarNode) -> float | str:
@@ -197,17 +188,5 @@ def find_job(name: str | Path) -> Path:
 
 
 def read_job(path: Path) -> Job:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError("a job file is at most 1 MB")
-        fields = yaml.load(path.read_bytes(), _Loader)
-    except yaml.MarkedYAMLError as error:
-        mark: Any = error.problem_mark
-        pasted = " It has non-breaking spaces: retype them." * ("\xa0" in mark.buffer)
-        where = f"{path.name}, line {mark.line + 1}"
-        raise InputError(f"{where} is not valid YAML: {error.problem}.{pasted}") from None
-    except yaml.reader.ReaderError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, ValueError) as error:  # a date that does not exist is a ValueError
-        raise InputError(f"{path.name}: {error}.") from None
+    fields = read_yaml(path, _Loader)
     return Job.checked({"name": path.stem} | fields if isinstance(fields, dict) else fields)

@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from ragirl_ray.errors import InputError
+from ragirl_ray.readers.yaml_file import Loader, fault, read_yaml
 from ragirl_ray.tasks.spec import Task
 
 EXAMPLES = Path(__file__).parent / "examples"
-MOST_BYTES = 2**20
 BRACES = (
     ". Inside braces, put a space after each colon, and quotes around an expression with a comma"
 )
@@ -40,19 +40,7 @@ def read_task(source: TaskSource) -> Task:
         if str(source) not in names():
             raise InputError(f"There is no task file {source}. Built in: {', '.join(names())}.")
         path = EXAMPLES / f"{source}.yaml"
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path.name} is too large: a task file is at most 1 MB.")
-    try:
-        return _checked(path.name, yaml.load(path.read_bytes(), _Loader))
-    except yaml.MarkedYAMLError as error:
-        mark: Any = error.problem_mark
-        pasted = " It has non-breaking spaces: retype them." * ("\xa0" in mark.buffer)
-        pasted += " Indent with spaces, not tabs." * ("\\t" in str(error.problem))
-        raise InputError(f"{path.name}, line {mark.line + 1}: {error.problem}.{pasted}") from None
-    except yaml.reader.ReaderError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise InputError(f"{path.name} is nested too deeply.") from None
+    return _checked(path.name, read_yaml(path, _Loader))
 
 
 def _checked(name: str, fields: Any) -> Task:
@@ -62,7 +50,7 @@ def _checked(name: str, fields: Any) -> Task:
         raise InputError(f"{name}: {error}") from None
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(Loader):
     """Leaves every value as its text, so that `no` is a label and 010 is ten."""
 
     yaml_implicit_resolvers = {
@@ -71,15 +59,7 @@ class _Loader(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise _fault(key, f"the key {key.value} is repeated")
             if value.value == "" and not value.style:
-                raise _fault(key, f"{key.value!r} has no value{BRACES * bool(node.flow_style)}")
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+                raise fault(key, f"{key.value!r} has no value{BRACES * bool(node.flow_style)}")
         return super().construct_mapping(node, deep)
-
-
-def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

@@ -35,10 +35,6 @@ class Unrolled:
     def labels(self) -> tuple[str, ...]:
         return self.task.labels
 
-    @property
-    def source(self) -> str:
-        return self.task.model_dump_json()
-
     @cached_property
     def loops(self) -> bool:
         return self.task.sequential and loops(self.mdp)

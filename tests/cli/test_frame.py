@@ -63,6 +63,13 @@ def test_a_table_shows_users_text_as_it_is(capsys, show):
     assert all(part in text for part in ("[/red] :smile:", "-1.235", "-2 to inf", "ok"))
 
 
+def test_a_sweep_by_likelihood_alone_shows_its_aversion(capsys):
+    row = Estimate(parameter="aversion", estimate=0.123, low=0.1, high=0.2, verdict="ok")
+    fit = Fit(risk="entropic", method="likelihood", estimates=[row])
+    print_aversions([Result(expert="a", policy="known", risk="entropic", fits=[fit])])
+    assert "0.123" in capsys.readouterr().out
+
+
 def test_control_characters_never_reach_the_terminal(capsys, monkeypatch):
     name = "a\x1b]0;title\x07\x9b2J\rb"
     fit = Fit(risk=name, method="gmm", estimates=[Estimate(parameter=name, estimate=1)])

@@ -194,6 +194,13 @@ def test_a_kinked_fee_is_found_from_whole_spells_without_a_trade(drift):
     assert not fit.misfit
 
 
+def test_noise_that_hides_the_spells_without_a_trade_withholds_only_the_fee():
+    log = traders.waiter(draws := rng(), DAYS, traders.band(1e-3))
+    fit = fitted(log | {"w": log["w"] + draws.normal(size=DAYS)}, feature=[PNL, SIZE], observe="mu")
+    assert fit["weight:fee"].reason == "blurred-kink"
+    assert_finds(fit, aversion=2)
+
+
 def test_the_second_order_condition_gives_the_sign(timer):
     usual, loss = fitted(timer), fitted(timer, feature="loss=-w*ret")
     assert loss["weight:loss"].estimate == -1

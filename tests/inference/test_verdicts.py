@@ -52,3 +52,10 @@ def test_a_misfit_overrides_doubts_and_a_note_changes_nothing():
 def test_a_search_that_stopped_short_is_a_reason():
     fit = fit_of(row(1, 0.9, 1.1), gap=5)
     assert judged(fit.plus(optimiser(fit)))["aversion"].reason == "optimiser"
+
+
+def test_a_doubt_of_the_whole_fit_gives_the_reason_before_one_of_width():
+    """The report shows an interval whose only fault is its width."""
+    narrow = Finding(code="rare-episodes", sentence="", parameters=["aversion"])
+    fit = fit_of(row(1, 0.2, 3), findings=[narrow, Finding(code="sign", sentence="")])
+    assert judged(fit)["aversion"].reason == "sign"

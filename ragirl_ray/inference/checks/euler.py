@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from scipy import stats
 
 from ragirl_ray.episodes import Episodes
@@ -102,6 +103,20 @@ def constrained(limited: float, held: float, budgeted: float) -> Finding | None:
     found = "; ".join(f"{share:.0%} {what}" for what, share in shares.items() if share > FEW)
     sentence = f"Only changes that the book could have made are used: {found}."
     return Finding(code="constrained", verdict=None, sentence=sentence) if found else None
+
+
+def blurred_kink(problem: Problem, resting: np.ndarray) -> Finding | None:
+    """A best rule rests on a cost's kink. Noise that shakes it off flattens the cost's slope."""
+    shares = zip(problem.weights, resting, strict=True)
+    names = [name for name, share in shares if 0 < share < FEW and name not in problem.fixed]
+    if not names or problem.fixed.get("temperature") == 0:
+        return None
+    return Finding(
+        code="blurred-kink",
+        sentence=f"The feature of {names[0]} has a kink on which hardly any action rests, as if "
+        "noise had been added. That overstates its weight. Log the intended actions, or --fix it.",
+        parameters=names,
+    )
 
 
 def noise_allowed(problem: Problem, own: bool) -> Finding | None:

@@ -12,9 +12,9 @@ def judged(fit: Fit) -> Fit:
 
 
 def _verdict(estimate: Estimate, findings: list[Finding]) -> Estimate:
-    """A misfit overrides all else. Of equal findings, the first gives the reason."""
+    """A misfit overrides all else, and then a doubt of the whole fit. Of equals, the first wins."""
     against = [f for f in findings if f.verdict and _concerns(f, estimate)]
-    worst = max(against, key=lambda finding: finding.verdict == "misfit", default=None)
+    worst = max(against, key=lambda f: (f.verdict == "misfit", not f.parameters), default=None)
     verdict, reason = (worst.verdict, worst.code) if worst else ("ok", None)
     return estimate.model_copy(update={"verdict": verdict, "reason": reason})
 

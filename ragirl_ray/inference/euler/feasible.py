@@ -52,6 +52,7 @@ class Local:
     slopes: np.ndarray  # [..., feature]: in the decision's own row
     kinked: np.ndarray  # whether some feature has a kink there
     carried: np.ndarray  # how far that kink moves with the action before
+    resting: np.ndarray  # [feature] alone: the share of the actions that lie on a kink of its
 
     @classmethod
     def of(cls, actions: Actions) -> Self:
@@ -72,7 +73,8 @@ class Local:
                 own[nudged, asset], passed[~nudged, asset] = sharp[nudged], sharp[~nudged]
         kinked = own.max(2) > 0
         ratios = np.where(own > 0, passed / np.where(own > 0, own, 1), np.inf).min(2)
-        return cls(slopes, kinked, np.where(kinked, ratios.clip(0, 2), 0))
+        carried = np.where(kinked, ratios.clip(0, 2), 0)
+        return cls(slopes, kinked, carried, (own > 0).mean((0, 1)))
 
 
 @dataclass(frozen=True, eq=False)

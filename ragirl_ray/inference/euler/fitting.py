@@ -75,6 +75,7 @@ def _fit(evidence: Evidence, slopes: Slopes, measure: Measure) -> Fit:
         order,
         common.optimiser(fit),
         common.untested(fit),
+        checks.blurred_kink(problem, slopes.resting),
         checks.noise_allowed(problem, own),
         checks.rescaled(problem.scale_setter(measure), scaled.scale_setter(measure)),
     ]

@@ -28,6 +28,7 @@ class Slopes:
     earned: np.ndarray  # [row, feature]: from the outcomes, by the actions' surprises
     blocks: dict[bool, np.ndarray]  # [row], for measures of episodes and of steps
     feasible: Feasible
+    resting: np.ndarray  # as `Local` has it
 
     @classmethod
     def of(cls, book: Book, episodes: Episodes, kinds: set[bool]) -> Self:
@@ -55,7 +56,7 @@ class Slopes:
         around = [actions.features(side * STRIDE * changes[0]) for side in (1, -1)]
         earned = np.zeros(episodes.features.shape)
         earned[actions.rows] = _earned(book.outcomes[actions.rows], local, instruments.surprise)
-        return cls(along, instruments, risky, around, earned, parted, feasible)
+        return cls(along, instruments, risky, around, earned, parted, feasible, local.resting)
 
 
 def _earned(outcomes: np.ndarray, local: Local, surprise: np.ndarray) -> np.ndarray:
