@@ -2,6 +2,7 @@
 
 python -m benchmarks.likelihood coverage [--samples 500] [--seed 0] [--only RISK]
 python -m benchmarks.likelihood speed [--only NAME]
+python -m benchmarks.likelihood standard [--only NAME]  # Gymnasium's tasks that have a table
 python -m benchmarks.likelihood walkers --run DIR    # the gridworld experts of a thesis run
 """
 
@@ -9,6 +10,7 @@ import argparse
 import itertools
 import resource
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import tables
 from benchmarks.choosers import TRUTHS, Game, stated
-from ragirl_ray import risk
+from ragirl_ray import envs, mdp, risk
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.estimation import estimate
@@ -25,9 +27,14 @@ from ragirl_ray.inference.likelihood import rows
 from ragirl_ray.inference.likelihood.candidates import candidates
 from ragirl_ray.inference.likelihood.study import Study
 from ragirl_ray.inference.odds.states import states_of
+from ragirl_ray.risk.objective import Objective
 
 TEMPERATURE = 1.5
 SHAPES = {"one-shot": (1, 48), "sequential": (3, 16)}  # stages, and offers in each
+STANDARD = {  # options, horizon, measure, aversion and temperature
+    "CliffWalkingSlippery-v1": ({}, 150, "mean-variance", 0.02, 0.3),
+    "FrozenLake-v1": ({"reward_schedule": (10, -5, -0.1)}, 60, "entropic", 0.2, 0.05),
+}
 
 
 def covered(label: str, shape: tuple[int, int], choices: int, rng: np.random.Generator) -> list:
@@ -85,6 +92,25 @@ def speed(seed: int, only: str) -> None:
         tables.row(name, f"{choices:,}", f"{took:.1f}", f"{peak / 1e6:.2f}", f"{error:.1%}")
 
 
+def standard(seed: int, only: str) -> None:
+    """5,000 episodes of an exact expert. Times include the gradient method's check of each fit."""
+    tables.heading("Task", "Odds", "Aversion", "95% interval", "SE", "Verdict", "CPU seconds")
+    for name, (options, horizon, label, aversion, temperature) in STANDARD.items():
+        if only not in name:
+            continue
+        task = envs.resolve(name, options, Path(), horizon=horizon).finite
+        goal = Objective(risk.measure(label), np.ones(1), aversion, temperature)
+        episodes = task.sample(mdp.solve(task, goal), 5_000, np.random.default_rng(seed))
+        episodes = replace(episodes, categories=())  # the states are the task's own numbers
+        for odds, dynamics in ("counted", None), ("supplied", task):
+            began = time.process_time()
+            result = analyse(episodes, risk=label, method="likelihood", dynamics=dynamics)
+            row, took = result[0].fits[0]["aversion"], time.process_time() - began
+            error = (row.high - row.low) / 3.92 / row.estimate
+            cells = f"{row.estimate:.4g}", f"{row.low:.4g} to {row.high:.4g}", f"{error:.1%}"
+            tables.row(name, odds, *cells, row.verdict, f"{took:.0f}")
+
+
 def walkers(run: Path) -> None:
     """Each expert is read from 10,000 episodes of its last shard, with no policy or dynamics."""
     tables.heading("Aversion", "Estimate", "95% interval", "Verdict", "Error", "CPU seconds")
@@ -102,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("table", choices=["coverage", "speed", "walkers"])
+    parser.add_argument("table", choices=["coverage", "speed", "standard", "walkers"])
     parser.add_argument("--samples", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="")
@@ -112,6 +138,8 @@ def main() -> None:
         coverage(options.samples, options.seed, options.only)
     elif options.table == "speed":
         speed(options.seed, options.only)
+    elif options.table == "standard":
+        standard(options.seed, options.only)
     else:
         walkers(options.run)
 

@@ -13,12 +13,12 @@ from ragirl_ray.inference.gradient.moments import Directions, Moments, feature_u
 from ragirl_ray.inference.gradient.parameters import Parameters
 from ragirl_ray.inference.gradient.sampled_moments import sampled_moments
 from ragirl_ray.inference.gradient.sources import take
-from ragirl_ray.inference.gradient.space import TINY
 from ragirl_ray.inference.gradient.sums import Reducer
 from ragirl_ray.inference.observed import Observed
 from ragirl_ray.inference.odds.states import states_of
 from ragirl_ray.inference.problem import Problem
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.gamble import STEP
 from ragirl_ray.risk.multipliers import Estimator
 
 
@@ -73,10 +73,10 @@ def _on_simplex(moments: Moments, problem: Problem) -> Fit:
         return held | {name: each * units[name] for name, each in zip(free, x, strict=True)}
 
     def log_length(x: np.ndarray) -> tuple[float, np.ndarray]:
-        batch = [Parameters.named(problem, values(y)) for y in x + TINY * 1j * np.eye(len(x))]
+        batch = [Parameters.named(problem, values(y)) for y in x + STEP * 1j * np.eye(len(x))]
         gradients = moments.directions.lengths[:, None] * moments.gradients(batch)
         logs = np.log((gradients**2).sum(0) + 1e-200)
-        return logs[0].real, logs.imag / TINY
+        return logs[0].real, logs.imag / STEP
 
     found = minimize(
         log_length,

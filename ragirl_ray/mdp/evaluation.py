@@ -1,11 +1,12 @@
 """An objective's exact value and slopes under a policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ragirl_ray.mdp.chain import Chain, laid
 from ragirl_ray.mdp.model import FiniteMDP
+from ragirl_ray.risk import Measure
 from ragirl_ray.risk.objective import Objective
 
 LEAST_LOG = -200  # of a probability, so that dividing by one never overflows
@@ -65,6 +66,16 @@ def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:
     """The objective of a policy [step, state, action] or [state, action]."""
     logs = np.log(np.maximum(policy, 1e-300, dtype=float))
     return float(evaluate(mdp, logs.reshape(-1, mdp.states, mdp.actions, 1), objective).value[0])
+
+
+def centred(mdp: FiniteMDP, measure: Measure) -> FiniteMDP:
+    """Takes out a wage that every episode earns alike: it changes no choice, and costs digits."""
+    possible = mdp.probabilities > 0
+    uneven = mdp.horizon != 1 and (mdp.successors[possible] == mdp.states).any()
+    if uneven or not measure.shift_free:
+        return mdp
+    features = (mdp.features - mdp.features[possible].mean(0)) * possible[..., None]
+    return replace(mdp, features=features)
 
 
 def normalised(mdp: FiniteMDP, logits: np.ndarray) -> np.ndarray:

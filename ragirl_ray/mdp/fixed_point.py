@@ -5,12 +5,10 @@ Repeating that map can overshoot, so steps are damped, extrapolated by Anderson'
 taken back where the objective falls.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ragirl_ray.mdp.chain import laid
-from ragirl_ray.mdp.evaluation import evaluate, normalised
+from ragirl_ray.mdp.evaluation import centred, evaluate, normalised
 from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk.gamble import Number
 from ragirl_ray.risk.objective import Objective
@@ -29,7 +27,7 @@ def iterate(
 
     Both are NaN where none is found. A start with one step gives a stationary policy.
     """
-    mdp = _centred(mdp, objective)
+    mdp = centred(mdp, objective.measure)
     found, values = np.full(start.shape, np.nan), np.full(start.shape[-1], np.nan)
     left, search = np.arange(start.shape[-1]), _Search(np.maximum(_flat(start), FLOOR))
     for _ in range(rounds):
@@ -50,15 +48,6 @@ def iterate(
             left, objective = left[going], objective.part(going)
             search.keep(going)
     return found, values
-
-
-def _centred(mdp: FiniteMDP, objective: Objective) -> FiniteMDP:
-    """A constant added to every reward costs digits. It goes where it can change no choice."""
-    possible = mdp.probabilities > 0
-    if not objective.measure.shift_free or (mdp.successors[possible] == mdp.states).any():
-        return mdp
-    centred = (mdp.features - mdp.features[possible].mean(0)) * possible[..., None]
-    return replace(mdp, features=centred)
 
 
 def _flat(values: np.ndarray) -> np.ndarray:

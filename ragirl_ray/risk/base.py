@@ -32,7 +32,6 @@ class Measure(Preference, ABC):
     per_step: ClassVar[bool] = False  # it judges each step's reward; see `Quadratic`
     unit_power: ClassVar[int] = 1  # aversion is per unit of reward to this power
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of aversion
-    shift_free: ClassVar[bool] = False  # a sure gain changes no choice
 
     def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
         """The outcome that utility is measured from, for flat outcomes of the given mass."""
@@ -58,6 +57,13 @@ class Measure(Preference, ABC):
         return type(self).exact is not Measure.exact
 
     @property
+    def shift_free(self) -> bool:
+        """Whether a sure gain changes no choice."""
+        outcomes = np.array([0.0, 1.0])
+        plain, paid = (self.utility(outcomes + wage, wage, 0.5) - wage for wage in (1.0, 2.0))
+        return np.allclose(plain, paid)
+
+    @property
     def scopes(self) -> tuple[Scope, ...]:
         """A measure with its own anchor judges decisions only by its own certainty equivalent."""
         kind = type(self)
@@ -76,8 +82,6 @@ class Measure(Preference, ABC):
 
 class Quadratic(Measure, ABC):
     """The mean less aversion times the variance. Only such a measure may judge single steps."""
-
-    shift_free = True
 
     def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
         return outcomes - aversion * (outcomes - anchor) ** 2

@@ -14,7 +14,6 @@ SMALL = 1e-4
 
 class Entropic(Measure):
     name = "entropic"
-    shift_free = True
 
     def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
         """The certainty equivalent."""

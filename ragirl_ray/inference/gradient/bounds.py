@@ -7,9 +7,10 @@ from scipy.optimize import minimize
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.checks.gradient import ONLY_BOUNDS
 from ragirl_ray.inference.gradient.counted import Counted
-from ragirl_ray.inference.gradient.space import TINY, Space
+from ragirl_ray.inference.gradient.space import Space
 from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.rows import held_at, left_open
+from ragirl_ray.risk.gamble import STEP
 
 MOST_DEPARTURES = 0.1  # the share of decisions in which a certain policy may still differ
 FARTHEST = 20.0  # natural units; a parameter that can go this far is unbounded
@@ -92,7 +93,7 @@ class _Regrets:
         return side * np.inf if stopped else float(end[unknown])
 
     def _slopes(self, x: np.ndarray) -> np.ndarray:
-        return self(x[:, None] + TINY * 1j * np.eye(len(x))).imag / TINY
+        return self(x[:, None] + STEP * 1j * np.eye(len(x))).imag / STEP
 
 
 def _push(x: np.ndarray, unknown: int, side: int, bounds: object, room: dict) -> np.ndarray:

@@ -20,7 +20,7 @@ from ragirl_ray.inference.observed import Observed
 from ragirl_ray.inference.odds.counts import Counts
 from ragirl_ray.inference.odds.states import States
 from ragirl_ray.mdp.chain import laid
-from ragirl_ray.mdp.evaluation import Evaluation
+from ragirl_ray.mdp.evaluation import Evaluation, centred
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Quadratic
@@ -36,7 +36,7 @@ MOST_SPANNED = 8  # features; a `Span` grows with their square
 class Counted(Moments):
     def __init__(self, states: States, observed: Observed, measure: Measure, gamma: float) -> None:
         self.model, self.measure = states.model, measure
-        self.task = _centred(states.model.mdp, measure)
+        self.task = centred(states.model.mdp, measure)
         self.source, self.gamma, self.fitted = states.source, gamma, observed.fitted
         counts, policy = states.counts, observed.policy.astype(float)
         self.blocks, self.visits = counts.of_starts.shape[0], counts.decisions.sum(2)
@@ -173,19 +173,6 @@ class Counted(Moments):
 
     def _slope(self, values: np.ndarray) -> np.ndarray:
         return ((values[..., 1:] - values[..., :1]) / self.step).real
-
-
-def _centred(task: mdp.FiniteMDP, measure: Measure) -> mdp.FiniteMDP:
-    """Takes out a wage that every episode earns alike, whose square would swamp the gradient."""
-    outcomes, possible = np.array([0.0, 1.0]), task.probabilities > 0
-    plain, paid = (measure.utility(outcomes + wage, wage, 0.5) - wage for wage in (1.0, 2.0))
-    if (
-        (task.successors[possible] == task.states).any()
-        and task.horizon != 1
-        or not np.allclose(plain, paid)
-    ):
-        return task
-    return replace(task, features=task.features - task.features[possible].mean(0))
 
 
 def _directions(

@@ -9,11 +9,11 @@ from ragirl_ray.inference.gradient.moments import Moments
 from ragirl_ray.inference.gradient.parameters import OFFSET, Parameters
 from ragirl_ray.inference.problem import Problem
 from ragirl_ray.risk.base import Number, Quadratic
+from ragirl_ray.risk.gamble import STEP
 
 FAR = 1e4  # natural units; a parameter that can go this far is unbounded
 FAR_AVERSION = 50  # times 1 / the outcome's spread
 MOST_TILT = 10  # likewise, for a minimum to be believed
-TINY = 1e-30  # the complex step
 AVERSIONS = 0.01, 0.3, 0.9, -0.3  # to start from, in natural units
 
 
@@ -83,8 +83,8 @@ class Space:
 
     def jacobian(self, x: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """[direction, column]: exact, by complex steps in the given unknowns."""
-        steps = TINY * 1j * np.eye(len(x))[columns]
-        return self._gradients([self.at(x + step) for step in steps]).imag / TINY
+        steps = STEP * 1j * np.eye(len(x))[columns]
+        return self._gradients([self.at(x + step) for step in steps]).imag / STEP
 
     def noise(self, x: np.ndarray) -> np.ndarray:
         at = self.at(x)
@@ -98,9 +98,9 @@ class Space:
     def terms(self, x: np.ndarray) -> np.ndarray:
         """[direction, parameter]: each parameter's part in the gradient; they cancel at a fit."""
         values = self.values(x)
-        nudged = [values | {name: value * (1 + TINY * 1j)} for name, value in values.items()]
+        nudged = [values | {name: value * (1 + STEP * 1j)} for name, value in values.items()]
         gradients = self.moments.gradients([Parameters.named(self.problem, v) for v in nudged])
-        return gradients.imag / TINY * self.gain(self.at(x))
+        return gradients.imag / STEP * self.gain(self.at(x))
 
     def sane(self, x: np.ndarray) -> bool:
         """Far out, an exponential utility sees one path only, and its gradient vanishes."""

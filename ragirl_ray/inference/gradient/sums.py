@@ -17,7 +17,7 @@ from ragirl_ray.risk.multipliers import Credit, Estimator
 
 BATCH_MULTIPLIERS = 1_000_000  # in a batch, where many features make many columns
 CURVATURES = 200_000  # numbers that are worked on at once, which then stay in cache
-STEP = 1e-5  # of a policy, along a direction
+NUDGE = 1e-5  # of a policy, along a direction
 FEW_FEATURES, FEWEST_BLOCKS = 8, BLOCKS // 4
 
 
@@ -124,12 +124,12 @@ class Reducer:
         for rows in (slice(first, first + size) for first in range(0, len(made), size)):
             shifts = self.directions.shifts(basis[:, rows])
             scores[:, rows] = np.einsum("or,ord->dr", slopes[:, rows] * made[rows], shifts)
-            moved = (outputs[:, rows, None] + STEP * shifts).reshape(len(outputs), -1)
+            moved = (outputs[:, rows, None] + NUDGE * shifts).reshape(len(outputs), -1)
             changes = self.policy.score(moved, batch.actions[rows].repeat(count, 0))[1]
             changes = changes.reshape(shifts.shape) - slopes[:, rows, None]
             curvatures = changes.transpose(1, 2, 0) @ shifts.swapaxes(0, 1)
             total += (multipliers[:, rows] * made[rows]) @ curvatures.reshape(len(curvatures), -1)
-        found = total.T.reshape(count, count, len(total)) / STEP
+        found = total.T.reshape(count, count, len(total)) / NUDGE
         for direction, score in enumerate(scores):
             surprise = credit.of_sum(batch.by_step(-score[None]))
             found[direction, :, entropy] += scores @ batch.by_row(surprise)[0]
@@ -204,8 +204,9 @@ def _forward(policy: Policy, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
     if batch.siblings == 1 or not batch.markov or not policy.hidden:
         return policy.forward(batch.observations)
     first, places = batch.distinct_views()
-    basis, outputs = policy.forward(batch.observations.T.take(first, 1).T)
-    return np.ascontiguousarray(basis.T).take(places, 0).T, outputs.take(places, 1)
+    by_row = np.empty((len(first), policy.head.shape[1]), policy.head.dtype)
+    outputs = policy.forward(batch.observations.T.take(first, 1).T, by_row.T)[1]
+    return by_row.take(places, 0, mode="clip").T, outputs.take(places, 1, mode="clip")
 
 
 def _batches(shards: Iterable[Episodes]) -> Iterator[Episodes]:

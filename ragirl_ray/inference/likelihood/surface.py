@@ -9,8 +9,8 @@ from ragirl_ray.inference.likelihood import offsets
 from ragirl_ray.inference.likelihood.effort import COSTLY, EXACT, Effort
 from ragirl_ray.inference.likelihood.space import Space
 from ragirl_ray.inference.likelihood.study import Chooser, Study
+from ragirl_ray.mdp.evaluation import LEAST_LOG
 
-LEAST_LOG = -200.0  # of a probability, so that one impossible choice leaves the others a say
 MOST_NUMBERS = 4_000_000  # in the log-policies that are held at once
 
 
@@ -82,6 +82,7 @@ class Surface:
         if study.counted:
             found = self._shifted(points, policies, counts)
         self._remember(_Solved(points, np.moveaxis(policies, -1, 0), found.offsets))
+        # A floor, so that one impossible choice leaves the others a say.
         return found._replace(logs=np.maximum(found.logs, LEAST_LOG, order="C"))
 
     def heights(self, points: np.ndarray) -> np.ndarray:
@@ -126,10 +127,8 @@ class Surface:
         return _Solved(*(part[nearest] for part in known))
 
     def _remember(self, new: _Solved) -> None:
-        if (
-            self.effort is EXACT and self.study.problem.gamma == 1
-        ):  # with no loop, a start saves nothing
-            return
+        if self.effort is EXACT and self.study.problem.gamma == 1:
+            return  # with no loop, a start saves nothing
         defined = ~np.isnan(new.log_policies).any((1, 2, 3)) & ~np.isnan(new.offsets).any(1)
         if defined.any():
             self._solved.append(_Solved(*(part[defined] for part in new)))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from ragirl_ray.inference.likelihood.search import Peak
-from ragirl_ray.inference.likelihood.surface import LEAST_LOG
+from ragirl_ray.mdp.evaluation import LEAST_LOG
 
 LEVEL = 0.975  # of each end of an interval
 PLAIN = ndtri(LEVEL) ** 2  # the cutoff for independent choices under a true model

@@ -77,6 +77,16 @@ def test_intervals_allow_for_odds_that_many_choosers_share():
     assert 0.6 < np.sqrt(np.mean(np.square(errors))) < 1.4  # in its own standard errors
 
 
+@pytest.mark.parametrize(("count", "rough"), [(400, True), (20_000, False)])
+def test_odds_from_few_tries_are_too_rough_to_tell_people_apart(count, rough):
+    log = stakes(np.random.default_rng(0), count) | {"who": np.arange(count) % 8}
+    options = STAKES | {"risk": "entropic(scope=decision)", "observe": "sure"}
+    fit = fitted(log, feature="prize", person="who", **options)
+    verdicts = [each.verdict for each in fit.findings if each.code == "rough-odds"]
+    assert verdicts == ["not identified"] * rough
+    assert near(fit["aversion"], 0.05) != rough
+
+
 @pytest.mark.parametrize("clusters", [1, 2_000])
 def test_the_draws_of_counted_odds_have_the_multinomial_covariance(clusters):
     log = trades(2_000, temperature=0.5)
