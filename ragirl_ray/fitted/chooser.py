@@ -21,11 +21,11 @@ from ragirl_ray.tasks.rows import firsts, numbered
 MOST_NUMBERS = 2_000_000  # in the outcomes that are valued at once
 MOST_DRAWS = 1000  # of new people, over whom a stranger's chances are averaged
 DRAWN_ROWS = 2_000_000  # at most, unless that leaves under 50 draws
-TINY = 1e-300
+COLDEST = 1e-9  # as a share of the fitted temperature
 
 Values = Mapping[str, np.ndarray]  # each parameter, [row]
-# From some of a batch's rows, and their states and steps, to chances [row, action].
-Chances = Callable[[np.ndarray, np.ndarray, np.ndarray | int], np.ndarray]
+# From some of a batch's rows, and their states and steps, to log-chances [row, action].
+LogChances = Callable[[np.ndarray, np.ndarray, np.ndarray | int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,16 @@ class Chooser:
     def of(cls, fit: Fit, gamma: float) -> Self:
         return cls(preference(fit.risk), fit.scope or "decision", gamma, fit.stationary)
 
-    def chances(
+    def log_chances(
         self, mdp: FiniteMDP, values: Values, states: np.ndarray, steps: np.ndarray
     ) -> np.ndarray:
         """[row, action]"""
         found = np.empty((len(states), mdp.actions))
-        for rows, chances in self.batches(mdp, values):
-            found[rows] = chances(rows, states[rows], steps[rows])
+        for rows, log_chances in self.batches(mdp, values):
+            found[rows] = log_chances(rows, states[rows], steps[rows])
         return found
 
-    def batches(self, mdp: FiniteMDP, values: Values) -> Iterator[tuple[np.ndarray, Chances]]:
+    def batches(self, mdp: FiniteMDP, values: Values) -> Iterator[tuple[np.ndarray, LogChances]]:
         """The rows, a part at a time. The task is solved once for each distinct set of values."""
         members = numbered(values.values())
         if self.scope == "decision" and (mdp.successors == mdp.states).all():
@@ -92,8 +92,7 @@ class Chooser:
                 f"{self.preference.label} has no chooser in this task at these parameters. "
                 f"It needs {self.preference.requires}."
             )
-        chances = np.exp(logs)
-        return chances / chances.sum(1, keepdims=True)
+        return logs
 
 
 def population_of(fit: Fit, problem: Problem, changes: Mapping[str, float]) -> Population:
@@ -123,13 +122,28 @@ class Rows:
 
 
 def chances_of(
-    fit: Fit, problem: Problem, changes: Mapping[str, float], mdp: FiniteMDP, rows: Rows
+    fit: Fit,
+    problem: Problem,
+    changes: Mapping[str, float],
+    mdp: FiniteMDP,
+    rows: Rows,
+    offsets: np.ndarray | None = None,
 ) -> np.ndarray:
-    """[row, action]: by each person's own estimates, or for a stranger by everybody's average."""
+    """[row, action]: by each person's own estimates, or for a stranger by everybody's average.
+
+    `offsets` [row, action] add to what each action is worth.
+    """
+
+    def chances(values: Values, picked: np.ndarray | slice) -> np.ndarray:
+        logs = chooser.log_chances(mdp, values, rows.states[picked], rows.steps[picked])
+        if offsets is not None:
+            logs += offsets[picked] / values["temperature"][:, None]
+        return softmax(logs, 1)
+
     chooser, population = Chooser.of(fit, problem.gamma), population_of(fit, problem, changes)
     people = [] if changes else fit.people
     values = population.known(people, rows.people.tolist(), rows.covariates)
-    found = chooser.chances(mdp, values, rows.states, rows.steps)
+    found = chances(values, slice(None))
     strangers = np.flatnonzero(~np.isin(rows.people, [each.person for each in people]))
     if not len(strangers) or not differ(population):
         return found
@@ -141,8 +155,7 @@ def chances_of(
     covariates = rows.covariates.take(each) if rows.covariates.num_columns else None
     drawn = np.arange(draws).repeat(len(examples))
     values = population.drawn(drawn, covariates, np.random.default_rng(0))
-    chances = chooser.chances(mdp, values, rows.states[each], rows.steps[each])
-    found[strangers] = chances.reshape(draws, len(examples), -1).mean(0)[cells]
+    found[strangers] = chances(values, each).reshape(draws, len(examples), -1).mean(0)[cells]
     return found
 
 
@@ -159,13 +172,16 @@ def chances_with_offsets(
     Its offsets mend what each action is worth, so they outlast a change of the parameters.
     """
     logs = fitted[rows.steps % len(fitted), rows.states]
-    if changes:
-        known = {row.parameter for row in fit.estimates if row.estimate is not None}
-        both = {name: x for name, x in changes.items() if name not in known}, changes
-        old, new = (np.log(chances_of(fit, problem, each, mdp, rows) + TINY) for each in both)
-        before, after = (population_of(fit, problem, each).values["temperature"] for each in both)
-        logs = new + (np.log(np.exp(logs) + TINY) - old) * before / max(after, TINY)
-    return softmax(np.where(mdp.allowed[rows.states], logs, -np.inf), 1)
+    if not changes:
+        return np.exp(logs)
+    lacking = [row.parameter for row in fit.estimates if row.estimate is None]
+    before = population_of(fit, problem, {n: changes[n] for n in lacking if n in changes})
+    values, unit = before.known([], rows.people.tolist()), before.values["temperature"]
+    plain = Chooser.of(fit, problem.gamma).log_chances(mdp, values, rows.states, rows.steps)
+    offsets = np.subtract(logs, plain, out=np.zeros(logs.shape), where=np.isfinite(plain))
+    if changes.get("temperature") == 0:  # whose log-chances no longer tell what actions are worth
+        changes = {**changes, "temperature": COLDEST * unit}
+    return chances_of(fit, problem, changes, mdp, rows, unit * offsets)
 
 
 def differ(population: Population) -> bool:

@@ -112,10 +112,10 @@ def _played(
         firsts = np.asarray(plan[FIRST])
     else:
         firsts = rng.choice(mdp.states, len(plan), p=mdp.start)
-    for live, chances in stage.chooser.batches(mdp, values):
+    for live, log_chances in stage.chooser.batches(mdp, values):
         states = firsts[live]
         for step in count():
-            actions = _drawn(chances(live, states, step), rng)
+            actions = _drawn(np.exp(log_chances(live, states, step)), rng)
             outcomes = _drawn(mdp.probabilities[states, actions], rng)
             after = mdp.successors[states, actions, outcomes]
             goes_on = (after < mdp.states) & (step + 1 != mdp.horizon)

@@ -238,6 +238,8 @@ def test_predictions_on_counted_odds_allow_for_their_noise(tmp_path):
     )
     noisier = predicted(temperature=2 * own["temperature"].estimate)
     assert logit(noisier) == pytest.approx(logit(chances) / 2)
+    assert predicted(temperature=0) == pytest.approx(1.0 * (chances > 0.5))
+    assert predicted(**{"spread:temperature": 1}) != pytest.approx(chances, abs=0.01)
     (tmp_path / "model/policies-0.safetensors").unlink()  # as release 0.3.0 left its folders
     assert 2 * abs(chances - true).max() < abs(predicted() - true).max() < 0.5
 
