@@ -17,7 +17,7 @@ class Stride:
     iterations: int  # of conjugate gradients; more than a few would fit the noise of few rows
 
 
-CAREFUL, ROUGH = Stride(0.01, 2_500, 10), Stride(0.02, 500, 4)
+CAREFUL, ROUGH = Stride(0.01, 2_500, 10), Stride(0.03, 500, 3)
 
 
 def natural_step(

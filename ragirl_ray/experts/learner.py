@@ -103,6 +103,8 @@ class RiskLearner(TorchLearner):
             # Where an action is rare, one taking of it must not be able to stamp it out.
             self.fastest = 3 / (float(multipliers.std()) + 1e-30)
         slopes *= multipliers
+        if self.exploring and episodes.markov and episodes.siblings > 1:
+            slopes = _pooled(slopes, episodes)
         return -(outputs * torch.from_numpy(slopes.T)).sum() / len(episodes)
 
     def _replayed_loss(self) -> torch.Tensor:
@@ -214,3 +216,11 @@ def _fisher_rows(slopes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     drawn = np.searchsorted(total, (np.arange(count) + 0.5) * (total[-1] / count))
     rows, times = np.unique(drawn, return_counts=True)
     return rows, (sizes.mean() / sizes[rows] * times / count).astype(np.float32)
+
+
+def _pooled(slopes: np.ndarray, episodes: Episodes) -> np.ndarray:
+    """Of siblings that see the same, the first takes all their slopes: one backward pass serves."""
+    firsts, places = episodes.distinct_views()
+    pooled = np.zeros_like(slopes)
+    pooled[:, firsts] = [np.bincount(places, output) for output in slopes]
+    return pooled

@@ -90,8 +90,8 @@ class _Network(torch.autograd.Function):
         module, slopes = ctx.module, of_outputs[0].numpy().T
         if module.first.weight.requires_grad:
             policy, seen, pulls = module.scaled_policy(), ctx.batch[Columns.OBS].numpy(), []
-            for first in range(0, len(seen), PULLED_ROWS):
-                part = slice(first, first + PULLED_ROWS)
+            rows = np.flatnonzero(slopes.any(0))
+            for part in np.array_split(rows, len(rows) // PULLED_ROWS + 1):
                 pulls.append(policy.tangent(module.scaled(seen[part])).pull(slopes[:, part]))
             found = _parted([sum(layer) for layer in zip(*pulls, strict=True)])
         else:

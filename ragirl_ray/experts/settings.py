@@ -121,7 +121,7 @@ class Expert(BaseModel):
     def sketch_batches(self) -> int:
         """The first of exploring, which have the fewest episodes."""
         sketched = self.env.example.sketched and self.training.step == "natural"
-        return self.training.explore_batches // 2 * sketched
+        return self.training.explore_batches // 4 * sketched
 
     @property
     def runners(self) -> int:

@@ -97,6 +97,19 @@ def test_the_network_and_its_gradient_are_those_of_autograd(env, frozen):
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
 
 
+def test_siblings_that_share_a_backward_pass_give_every_layer_its_gradient():
+    learning = algorithm("trading", "entropic", 2.0, 0.1, batch_steps=1)
+    sample, policy = learning.env_runner.sample(), learning.policy()
+    episodes = episodes_of(learning, sample)
+    log_probs, _ = policy.score(policy.outputs(episodes.observations), episodes.actions)
+    multipliers = learning.expert.objective.multipliers(episodes, log_probs)
+    layers = policy.layers(episodes.observations, episodes.actions)[::-1]
+    assert len(episodes.distinct_views()[0]) < 0.8 * len(multipliers)
+    for found, (inputs, slopes) in zip(loss_gradient(learning, sample), layers, strict=True):
+        expected = slopes * multipliers @ inputs.T / len(episodes)
+        assert -found == pytest.approx(expected, abs=1e-3 * float(np.abs(expected).max()))
+
+
 def grid_value(learning, policy):
     choices = policy.probabilities(all_observations(20, 30)).reshape(30, 20, 4)
     return mdp.value(learning.expert.env.example.mdp, choices, learning.expert.objective)
