@@ -119,13 +119,14 @@ def _fitted(crowd: Crowd, candidate: Candidate) -> Scored:
     )
     names = (row_name(*entry) for entry in layout.dimensions)
     unsettled = checks.unsettled(dict(zip(names, integral.drifts.tolist(), strict=True)))
+    rough = checks.rough_odds(odds.blur)  # such odds would make even the true preference a misfit
     findings = (
-        common.misfit(fitted, flexible, chance),
+        None if rough else common.misfit(fitted, flexible, chance),
         None if study.stated else common.rejected(fitted, flexible, made),
         checks.separation(integral.log_likelihood),
         common.either_sign(top, (p for p in candidate.peaks if p.height > top.height - LEAST_LEAD)),
         common.stationary(chooser),
-        checks.rough_odds(odds.blur),
+        rough,
         *(checks.with_dependants(note, fit) for note in (*notes, unsettled) if note),
         checks.effects_unfitted([n for n in crowd.covariates.terms if n not in layout.links]),
         checks.reference({f.column: f.reference for _, term in layout.effects for f in term}),
