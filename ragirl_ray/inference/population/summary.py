@@ -128,17 +128,12 @@ class Summary:
         )
 
     def _spreads(self) -> Iterator[Estimate]:
-        """The interval reaches down to 0 where a one-sided one would be shorter.
-
-        Its top stays, or it would fall short of the truth twice as often as it should.
-        """
         for entry, draws in zip(
             self.layout.dimensions, self._posterior.draws.spreads.T, strict=True
         ):
-            middle, low, high, one_sided = np.quantile(draws, [0.5, 0.025, 0.975, 0.95])
-            ends = [middle, 0 if one_sided < high - low else low, high]
+            ends = [np.median(draws), *shortest(draws)]
             if np.isinf(self._contrast([entry]).error):
-                ends = [middle, 0, np.inf]
+                ends = [ends[0], 0, np.inf]
             unit = self.layout.unit(entry)
             yield _row(f"spread:{row_name(*entry)}", unit * np.array(ends), unit=unit)
 
@@ -146,6 +141,18 @@ class Summary:
         people, index = self._posterior.people, self.layout.dimensions.index(entry)
         real = people.mean[:, index].var(ddof=1)
         return float(real / (real + people.covariance[:, index, index].mean()))
+
+
+def shortest(spreads: np.ndarray) -> tuple[float, float]:
+    """The shortest interval that holds 95% of these draws. It may reach down to 0.
+
+    A spread's posterior leans to the right, so equal tails would mostly miss by being too high.
+    """
+    below = np.linspace(0, 0.05, 10, endpoint=False)
+    lows, highs = np.quantile(spreads, [below, below + 0.95])
+    lows[0] = 0
+    best = (highs - lows).argmin()
+    return lows[best], highs[best]
 
 
 def _row(name: str, ends: Sequence[float] | np.ndarray, **more: float | None) -> Estimate:

@@ -9,6 +9,7 @@ from ragirl_ray.inference.population.coefficients import Coefficients
 from ragirl_ray.inference.population.gibbs import Chains, marginals, sample
 from ragirl_ray.inference.population.held_out import left_out
 from ragirl_ray.inference.population.sites import Block, Normal, Sites, at_modes, refined
+from ragirl_ray.inference.population.summary import shortest
 
 OFFERS = np.linspace(-2, 2, 6)
 GRID = np.stack(np.meshgrid(*[np.arange(-6, 6, 0.05)] * 2), -1).reshape(-1, 2)
@@ -85,6 +86,15 @@ def test_the_chains_find_the_posterior_of_a_spread(spread):
     last = found.last[:1]
     exact = stats.norm.logpdf(values[:, 0], last.coefficients[0], np.hypot(last.spreads[0], 0.3))
     assert marginals(sites, design[None], last)[0] == pytest.approx(exact)
+
+
+def test_a_spreads_interval_is_the_shortest_and_can_reach_zero():
+    """The shortest has the same density at both ends."""
+    even, leaning = (np.arange(2_000) + 0.5) / 2_000, stats.lognorm(0.3)
+    low, high = shortest(leaning.ppf(even))
+    assert leaning.cdf(high) - leaning.cdf(low) == pytest.approx(0.95, abs=0.001)
+    assert leaning.pdf(low) == pytest.approx(leaning.pdf(high), rel=0.3)
+    assert shortest(stats.halfnorm.ppf(even)) == pytest.approx([0, 1.96], abs=0.01)
 
 
 def test_for_well_measured_people_an_effect_has_students_test():
