@@ -83,7 +83,7 @@ def test_odds_from_few_tries_are_too_rough_to_tell_people_apart(count, rough):
     options = STAKES | {"risk": "entropic(scope=decision)", "observe": "sure"}
     fit = fitted(log, feature="prize", person="who", **options)
     verdicts = [each.verdict for each in fit.findings if each.code == "rough-odds"]
-    assert verdicts == ["not identified"] * rough
+    assert verdicts == ["not identified"] * rough and not fit.misfit
     assert near(fit["aversion"], 0.05) != rough
 
 
