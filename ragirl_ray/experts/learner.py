@@ -70,7 +70,8 @@ class RiskLearner(TorchLearner):
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
-        if sketch := self.expert.sketch_batches:
+        # One that minds risk has local optima to settle in, so it stays warm for longer.
+        if (sketch := self.expert.sketch_batches) and not self.goal.aversion:
             heat = 1 - self.updates / sketch
         else:
             heat = min(3 - 3 * (self.updates / training.explore_batches), 1)
