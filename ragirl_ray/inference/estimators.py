@@ -110,12 +110,13 @@ def _cross_checked(
         for fit in likely
     ]
     checked = {fit.risk: fit for fit in likely if fit.risk in gmm}
-    return likely, [
-        fit.plus(agreement.against_gradient(fit, checked[fit.risk]))
-        if fit.method == "gmm" and fit.risk in checked
-        else fit
-        for fit in zeroed
-    ]
+
+    def doubted(fit: Fit) -> Fit:
+        if fit.risk in checked:
+            return fit.plus(agreement.against_gradient(fit, checked[fit.risk]))
+        return fit.plus(agreement.opposite(fit, likely))
+
+    return likely, [doubted(fit) if fit.method == "gmm" else fit for fit in zeroed]
 
 
 def _stands(fits: list[Fit]) -> bool:

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from ragirl_ray.estimates import Estimate, Finding, Fit
+from ragirl_ray.inference.checks.agreement import opposite
 from ragirl_ray.inference.checks.gradient import optimiser
 from ragirl_ray.inference.checks.precision import precision
 from ragirl_ray.inference.checks.verdict import judged
@@ -59,3 +60,10 @@ def test_a_doubt_of_the_whole_fit_gives_the_reason_before_one_of_width():
     narrow = Finding(code="rare-episodes", sentence="", parameters=["aversion"])
     fit = fit_of(row(1, 0.2, 3), findings=[narrow, Finding(code="sign", sentence="")])
     assert judged(fit)["aversion"].reason == "sign"
+
+
+def test_a_gradient_fit_may_not_turn_a_standing_likelihoods_reward_upside_down():
+    up, down = (fit_of(row(sign, sign, sign, "weight:gain", fixed=True)) for sign in (1, -1))
+    assert opposite(down, [up]).verdict == "misfit"
+    assert opposite(up, [up]) is opposite(down, [up, down]) is None
+    assert opposite(down, [up.plus(Finding(code="rejected", sentence=""))]) is None

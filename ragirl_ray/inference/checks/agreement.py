@@ -1,6 +1,7 @@
 """Where both estimators ran on one log and one measure, each is a check on the other."""
 
 import math
+from collections.abc import Sequence
 
 from ragirl_ray.estimates import Finding, Fit
 from ragirl_ray.inference.checks.gradient import rejected
@@ -38,6 +39,19 @@ def against_gradient(gmm: Fit, likelihood: Fit) -> Finding | None:
         sentence = f"The likelihood, which needs no cloned policy, finds another {name}."
         return Finding(code="rare-states", sentence=sentence)
     return None
+
+
+def opposite(gmm: Fit, likelihoods: Sequence[Fit]) -> Finding | None:
+    """A wrong measure may zero a noisy gradient by turning the reward upside down."""
+    signs = [row for row in gmm.estimates if row.fixed and row.parameter.startswith("weight:")]
+    standing = [fit for fit in likelihoods if not fit.doubted]
+    if not standing or not any(
+        all((fit[row.parameter].estimate or 0) * (row.estimate or 0) < 0 for fit in standing)
+        for row in signs
+    ):
+        return None
+    sentence = "The likelihood, which sees more, finds a reward of the opposite sign."
+    return Finding(code="opposite", verdict="misfit", sentence=sentence)
 
 
 def _at_odds(likelihood: Fit, gmm: Fit) -> str | None:
