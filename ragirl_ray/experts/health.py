@@ -1,6 +1,5 @@
 """What went wrong in training, as an expert's episodes show it. It changes no estimate."""
 
-import numpy as np
 from scipy.stats import mannwhitneyu
 
 from ragirl_ray.envs.spec import SIBLINGS
@@ -35,11 +34,13 @@ def training_warnings(expert: Expert, episodes: Episodes) -> list[str]:
 
 
 def _beats_chance(expert: Expert, episodes: Episodes) -> bool:
-    env = expert.env.build(expert.batch_episodes)
+    """Parts are equal, since a risk measure is biased in few episodes, and a batch at most."""
+    size = min(len(episodes) // PARTS // SIBLINGS * SIBLINGS, expert.batch_episodes)
+    if not size:
+        return True
+    env, value = expert.env.build(size), expert.objective.value
     policy = env.opening_policy(env.single_observation_space.shape[0])  # type: ignore[index]
-    chance = rollout(env, policy, (expert.root_seed, CHANCE_STREAM))
-    count = min(len(episodes), len(chance))  # equal parts, since a risk measure is biased in few
-    edges = np.unique(np.linspace(0, count // SIBLINGS, PARTS + 1).astype(int)) * SIBLINGS
-    parts = list(map(slice, edges, edges[1:]))
-    values = [[expert.objective.value(e.select(p)) for p in parts] for e in (episodes, chance)]
-    return len(parts) < PARTS or mannwhitneyu(*values, alternative="greater").pvalue < 0.05
+    own = [value(episodes.select(slice(i * size, (i + 1) * size))) for i in range(PARTS)]
+    seeds = [(expert.root_seed, CHANCE_STREAM, i) for i in range(PARTS)]
+    chance = [value(rollout(env, policy, seed)) for seed in seeds]
+    return mannwhitneyu(own, chance, alternative="greater").pvalue < 0.05

@@ -221,6 +221,7 @@ def test_small_batches_neither_stamp_out_a_rare_action_nor_make_it_the_rule(shor
     assert learning.converged and best[:, 0, 2].max() < 0.01
     assert mdp.value(task, found, goal) == pytest.approx(mdp.value(task, best, goal), abs=0.005)
     assert np.log(found[:, 0, 2]) == pytest.approx(np.log(best[:, 0, 2]), abs=3)
+    assert not training_warnings(learning.expert, rollout(spec.build(8_000), learning.policy(), 0))
 
 
 @pytest.mark.parametrize("step", ["natural", "adam"])
