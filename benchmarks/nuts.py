@@ -1,7 +1,7 @@
 """The same populations in NumPyro, sampled by one chain of 500 + 1,000 steps, in single floats.
 
 People are centred on their population, which is NUTS's quicker form when each made many choices.
-The spreads' priors are ragirl's, and correlations have the LKJ prior nearest to ragirl's.
+The prior of the spreads and correlations is ragirl's.
 """
 
 import time
@@ -13,11 +13,19 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS
 
+from ragirl_ray.inference.population.gibbs import FREEDOM
+
 
 def people(count: int, size: int, shifts=0.0):
     centres = numpyro.sample("centres", dist.Normal(jnp.zeros(size), 5))
-    spreads = numpyro.sample("spreads", dist.FoldedDistribution(dist.StudentT(4 * jnp.ones(size))))
-    root = spreads[:, None] * numpyro.sample("correlations", dist.LKJCholesky(size, 2))
+    spreads = numpyro.sample(
+        "spreads", dist.ImproperUniform(dist.constraints.positive, (), (size,))
+    )
+    root = spreads[:, None] * numpyro.sample("correlations", dist.LKJCholesky(size))  # uniform
+    # Huang and Wand's density of the covariance, times the Jacobian of spreads and correlations.
+    precisions = (jnp.linalg.inv(root) ** 2).sum(0)
+    prior = size * jnp.log(spreads) - (FREEDOM + 2 * size) * jnp.log(jnp.diag(root))
+    numpyro.factor("prior", (prior - (FREEDOM + size) / 2 * jnp.log1p(FREEDOM * precisions)).sum())
     means = jnp.broadcast_to(centres + shifts, (count, size))
     return numpyro.sample("own", dist.MultivariateNormal(means, scale_tril=root))
 
