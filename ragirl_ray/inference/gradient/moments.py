@@ -1,7 +1,7 @@
 """What the solvers need from the data: the expert's gradient at any parameters, and its noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -13,6 +13,7 @@ from ragirl_ray.risk import Measure
 BLOCKS_PER_DIRECTION = 8
 FEWEST_DECISIONS = 5  # that must carry a direction's information
 ROUNDING = 1e-6  # of a number that was stored as a single float
+CACHED = 50_000  # numbers that stay in the processor's cache
 LEAST_SHARE = 1e-5  # of the largest eigenvalue; training does not converge the rest
 
 
@@ -28,25 +29,40 @@ class Directions:
         shape = len(self.vectors) // len(basis), len(basis), len(self.lengths)
         return basis.T @ self.vectors.reshape(shape).astype(basis.dtype)
 
-    def scores(self, basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """[row, direction], from a head's inputs and its slopes [output, row]."""
-        return np.einsum("or,ord->rd", slopes, self.shifts(basis))
+    def seen(self, basis: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """How many of the decisions that were made speak to each, given slopes [output, row]."""
+        scores = (
+            np.einsum("or,ord->rd", slopes[:, rows], self.shifts(basis[:, rows]))
+            for rows in self._chunks(basis)
+        )
+        return _speakers((each, np.ones(len(each))) for each in scores)
 
     def expected(self, basis: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """How many decisions should speak to each, given the expected counts [row, action]."""
-        shifts = np.pad(self.shifts(basis), ((1, 0), (0, 0), (0, 0)))
         chances = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
-        scores = shifts - np.einsum("ra,ard->rd", chances, shifts)
-        return speakers(scores.reshape(counts.size, -1), counts.T.ravel())
+
+        def scored(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            shifts = np.pad(self.shifts(basis[:, rows]).astype(float), ((1, 0), (0, 0), (0, 0)))
+            shifts -= np.einsum("ra,ard->rd", chances[rows], shifts)
+            return shifts.reshape(counts[rows].size, -1), counts[rows].T.ravel()
+
+        return _speakers(map(scored, self._chunks(basis)))
+
+    def _chunks(self, basis: np.ndarray) -> Iterator[slice]:
+        size = max(CACHED * len(basis) // (self.vectors.size + 1), 1)
+        return (slice(first, first + size) for first in range(0, basis.shape[1], size))
 
     def only(self, kept: np.ndarray) -> Self:
         return replace(self, vectors=self.vectors[:, kept], lengths=self.lengths[kept])
 
 
-def speakers(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """How many decisions carry each direction, given scores [kind of decision, direction]."""
-    squares = scores.astype(float, copy=False) ** 2
-    return (counts @ squares) ** 2 / (counts @ squares**2 + 1e-300)
+def _speakers(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """How many decisions carry each direction, from scores [kind, direction] and counts [kind]."""
+    second, fourth = np.zeros(1), np.zeros(1)
+    for scores, counts in parts:
+        squares = np.square(scores, dtype=float)
+        second, fourth = second + counts @ squares, fourth + counts @ squares**2
+    return second**2 / (fourth + 1e-300)
 
 
 def leading(fisher: np.ndarray, most: int) -> Directions:

@@ -15,7 +15,6 @@ from ragirl_ray.inference.gradient.moments import (
     feature_units,
     leading,
     most_directions,
-    speakers,
 )
 from ragirl_ray.inference.gradient.sampled_moments import sampled_moments
 from ragirl_ray.inference.gradient.sums import Reducer, Sums
@@ -92,8 +91,7 @@ def _directions(observed: Observed, pilot: Episodes, share: float, clusters: int
     # Sampled gradients have heavy tails, so their covariance is learnt slowly.
     limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
     found = leading(observed.fisher(basis) / len(rows), most_directions(clusters, limit))
-    scores = found.scores(basis, policy.score(outputs, pilot.actions[rows])[1])
-    kept = speakers(scores, np.ones(len(scores))) > FEWEST_DECISIONS
+    kept = found.seen(basis, policy.score(outputs, pilot.actions[rows])[1]) > FEWEST_DECISIONS
     if not policy.gaussian:
         # Where a rare action was never taken, the scores are small, steady and all one way.
         counts = np.exp(log_softmax(outputs.astype(float))).T / (share * len(rows) / len(made))
