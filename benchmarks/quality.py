@@ -1,7 +1,8 @@
 """CPU time to an equally good policy on the batched portfolio: Stable-Baselines3's PPO, and ours.
 
 Both maximise the mean return, which is the objective that PPO has. Policies are scored off the
-clock, on the same episodes. Ours trains with its defaults, and PPO with the best of its settings.
+clock, on the same episodes. Neither has a bonus for entropy; otherwise ours has its defaults, and
+PPO the best of its settings.
 """
 
 import time
@@ -45,7 +46,7 @@ def curve(rounds: Iterator[Any], enough: float = np.inf) -> Curve:
 def ours(seed: int) -> Iterator[Any]:
     from ragirl_ray.experts.algorithm import RiskAlgorithm
 
-    expert = Expert.create(PORTFOLIO, "mean-variance", 0, seed, temperature=0)
+    expert = Expert.create(PORTFOLIO, "mean-variance", 0, seed, 0, training={"warmth": 0})
     algorithm = RiskAlgorithm(config={"expert": expert})
     yield algorithm.policy()
     while not algorithm.finished:

@@ -70,14 +70,10 @@ class RiskLearner(TorchLearner):
         training = self.expert.training
         if training.step != "natural" or not self.exploring:
             return self.goal
-        # One that minds risk has local optima to settle in, so it stays warm for longer.
-        if (sketch := self.expert.sketch_batches) and not self.goal.aversion:
-            heat = 1 - self.updates / sketch
-        else:
-            heat = min(3 - 3 * (self.updates / training.explore_batches), 1)
+        done = self.updates / training.explore_batches
         bold = min(training.bold_batches, training.explore_batches)
         aversion = self.goal.aversion * (min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1)
-        warmth = heat * training.warmth * self.typical_reward
+        warmth = min(3 - 3 * done, 1) * training.warmth * self.typical_reward
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def compute_loss_for_module(
