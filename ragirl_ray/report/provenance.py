@@ -20,6 +20,9 @@ FAULTS = {
     (1, "0.2.0", "infer"): "Its intervals are known to be wrong, and marked ok, for some logs: "
     "win-or-lose returns, a large constant in a feature, an unobserved state, a reward stored a "
     "row late, or gambles whose odds were stated.",
+    (2, "0.3.0", "infer"): "Its intervals are known to be wrong, and marked ok, for some logs: a "
+    "trading book with noise on a cap or a fee, an entropic network, or fewer telling states than "
+    "parameters. A population's spreads and effects could be a little too sure.",
 }
 RERUN = "Run the same command again with this release, before you publish any interval."
 

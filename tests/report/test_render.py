@@ -199,7 +199,8 @@ def test_a_widened_interval_is_drawn_as_reported_beside_its_curve(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("made", "release", "warned"), [(1, "0.1.0", True), (1, "0.2.0", True), (2, "7.1.0", False)]
+    ("made", "release", "warned"),
+    [(1, "0.1.0", True), (1, "0.2.0", True), (2, "0.3.0", True), (2, "7.1.0", False)],
 )
 def test_the_page_records_what_made_it_and_warns_of_that_releases_faults(made, release, warned):
     record = RunRecord(
