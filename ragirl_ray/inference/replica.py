@@ -13,7 +13,7 @@ from ragirl_ray.inference.gradient.moments import Directions, Moments, feature_u
 from ragirl_ray.inference.gradient.parameters import Parameters
 from ragirl_ray.inference.gradient.sampled_moments import sampled_moments
 from ragirl_ray.inference.gradient.sources import take
-from ragirl_ray.inference.gradient.sums import Reducer
+from ragirl_ray.inference.gradient.sums import Layer, Reducer
 from ragirl_ray.inference.observed import Observed
 from ragirl_ray.inference.odds.states import states_of
 from ragirl_ray.inference.problem import Problem
@@ -38,10 +38,9 @@ class _EveryLayer(Reducer):
     def _blocks(self, features: int) -> int:
         return 1
 
-    def _layers(
-        self, batch: Episodes, basis: np.ndarray, slopes: np.ndarray
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        return self.policy.layers(batch.observations, batch.actions)
+    def _layers(self, batch: Episodes, head: Layer) -> list[Layer]:
+        layers = self.policy.layers(batch.observations, batch.actions)
+        return [(x.T.copy(), np.arange(len(batch.actions)), slopes) for x, slopes in layers]
 
     def _along(self, gradients: list[np.ndarray]) -> np.ndarray:
         return np.hstack(gradients)

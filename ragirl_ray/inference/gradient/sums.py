@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.inference.gradient.moments import Directions
+from ragirl_ray.inference.gradient.moments import CACHED, Directions
 from ragirl_ray.inference.observed import BATCH_ROWS
 from ragirl_ray.inference.odds.counts import BLOCKS
 from ragirl_ray.policies import Policy
@@ -19,6 +19,10 @@ BATCH_MULTIPLIERS = 1_000_000  # in a batch, where many features make many colum
 CURVATURES = 200_000  # numbers that are worked on at once, which then stay in cache
 NUDGE = 1e-5  # of a policy, along a direction
 FEW_FEATURES, FEWEST_BLOCKS = 8, BLOCKS // 4
+
+
+# A layer's inputs [view, unit], each row's place among those views, and its slopes [output, row].
+Layer = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def products(values: np.ndarray) -> np.ndarray:
@@ -113,7 +117,7 @@ class Reducer:
 
     def _slopes(self, batch: Episodes) -> np.ndarray:
         """The scores follow the policy, and so do the multipliers of the entropy's column."""
-        basis, outputs = _forward(self.policy, batch)
+        basis, outputs = self.policy.forward(batch.observations)
         made = np.ones(len(batch.actions)) if batch.decided is None else batch.decided
         log_probs, slopes = self.policy.score(outputs, batch.actions)
         multipliers = batch.by_row(self._multipliers(batch, log_probs * made)[0][:-1])
@@ -143,30 +147,27 @@ class Reducer:
         self, batch: Episodes
     ) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
         """The log-probabilities, and a function that sums scores times multipliers over groups."""
-        basis, outputs = _forward(self.policy, batch)
+        inputs, places, outputs = _forward(self.policy, batch)
         log_probs, slopes = self.policy.score(outputs, batch.actions)
         if batch.decided is not None:
             log_probs, slopes = log_probs * batch.decided, slopes * batch.decided
-        layers = [tuple(map(batch.padded, pair)) for pair in self._layers(batch, basis, slopes)]
+        layers = [
+            (inputs, batch.padded(places), batch.padded(slopes))
+            for inputs, places, slopes in self._layers(batch, (inputs, places, slopes))
+        ]
 
         def weigh(multipliers: np.ndarray, group: int) -> np.ndarray:
             """[column, step, episode] to [group, column, direction]."""
-            by_row = np.ascontiguousarray(multipliers.swapaxes(1, 2), basis.dtype)[:, None]
-            shape, parts = (-1, len(batch) // group, group * len(batch.live)), []
-            for inputs, slopes in layers:
-                weighted = (by_row * slopes).reshape(shape).swapaxes(0, 1)
-                summed = weighted @ inputs.reshape(shape).transpose(1, 2, 0)
-                parts.append(summed.reshape(shape[1] * len(by_row), -1))
-            flat = self._along(parts)
-            return flat.reshape(shape[1], len(by_row), flat.shape[1])
+            by_row = np.ascontiguousarray(multipliers.swapaxes(1, 2), inputs.dtype)
+            by_row = by_row.reshape(len(by_row), len(batch) // group, -1)
+            flat = self._along([_summed(by_row, *layer) for layer in layers])
+            return flat.reshape(by_row.shape[1], len(by_row), flat.shape[1])
 
         return log_probs, weigh
 
-    def _layers(
-        self, batch: Episodes, basis: np.ndarray, slopes: np.ndarray
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The inputs and slopes of each layer whose gradient is wanted: the head."""
-        return [(basis, slopes)]
+    def _layers(self, batch: Episodes, head: Layer) -> list[Layer]:
+        """Those whose gradient is wanted."""
+        return [head]
 
     def _along(self, gradients: list[np.ndarray]) -> np.ndarray:
         """Those layers' gradients [row, entry] to [row, direction]."""
@@ -199,14 +200,29 @@ class Reducer:
         return centred.reshape(scores.shape)
 
 
-def _forward(policy: Policy, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
-    """`policy.forward`, run only once for siblings that see the same at a step."""
-    if batch.siblings == 1 or not batch.markov or not policy.hidden:
-        return policy.forward(batch.observations)
-    first, places = batch.distinct_views()
-    by_row = np.empty((len(first), policy.head.shape[1]), policy.head.dtype)
-    outputs = policy.forward(batch.observations.T.take(first, 1).T, by_row.T)[1]
-    return by_row.take(places, 0, mode="clip").T, outputs.take(places, 1, mode="clip")
+def _forward(policy: Policy, batch: Episodes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The head's inputs and places, and its outputs. Siblings that see the same share a view."""
+    seen, places = batch.observations, np.arange(len(batch.actions))
+    if batch.siblings > 1 and batch.markov and policy.hidden:
+        first, places = batch.distinct_views()
+        seen = seen.T.take(first, 1).T
+    inputs = np.empty((len(seen), policy.head.shape[1]), policy.head.dtype)
+    return inputs, places, policy.forward(seen, inputs.T)[1].take(places, 1, mode="clip")
+
+
+def _summed(
+    multipliers: np.ndarray, inputs: np.ndarray, places: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """Multipliers [column, group, row] times a padded layer's scores: [group * column, entry]."""
+    columns, groups, rows = multipliers.shape
+    places, slopes = places.reshape(groups, rows), slopes.reshape(-1, groups, rows)
+    kind = np.result_type(multipliers, slopes)
+    sums = np.empty((groups, columns * len(slopes), inputs.shape[1]), kind)
+    size = max(2 * CACHED // (rows * inputs.shape[1]), 1)
+    for part in (slice(first, first + size) for first in range(0, groups, size)):
+        weighted = (multipliers[:, None, part] * slopes[:, part]).reshape(sums.shape[1], -1, rows)
+        np.matmul(weighted.swapaxes(0, 1), inputs.take(places[part], 0, mode="clip"), sums[part])
+    return sums.reshape(groups * columns, -1)
 
 
 def _batches(shards: Iterable[Episodes]) -> Iterator[Episodes]:
