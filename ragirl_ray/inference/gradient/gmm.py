@@ -2,8 +2,7 @@
 
 The criterion is g' (noise covariance + slack)^-1 g. The noise follows the parameters, which stops
 a noisy risk gradient from shrinking aversion. The slack is the misspecification variance: the
-expert's own error. On sampled
-gradients it stays fixed, which stops the solver from running off to
+expert's own error. On sampled gradients it stays fixed, which stops the solver from running off to
 where noise would hide it.
 """
 
