@@ -28,6 +28,7 @@ bench: install
 	$(BIN)/python benchmarks/throughput.py
 
 # Pin what is installed now. A local suffix such as +cpu names one build, so it is dropped.
+# soupsieve is left free: its newest release needs Python 3.11.5, and Debian 12 has 3.11.2.
 pins:
 	echo '# The versions that the tests and the published figures ran on. `make pins` rewrites this.' > constraints.txt
-	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' >> constraints.txt
+	$(BIN)/pip freeze --exclude-editable --exclude soupsieve | sed 's/+.*//' >> constraints.txt
