@@ -1,14 +1,13 @@
-"""Exact experts, whose parameters are known by construction."""
+"""What the gradient method concludes of exact experts: its estimates, intervals and verdicts."""
 
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from benchmarks.worlds import MEASURES, counted, random_mdp, sampled
+from benchmarks.worlds import MEASURES, counted, sampled
 from ragirl_ray import envs, mdp
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
@@ -19,32 +18,11 @@ from ragirl_ray.inference.gradient import compared
 from ragirl_ray.inference.gradient.bounds import fit_bounds
 from ragirl_ray.inference.gradient.fitting import fit_gmm
 from ragirl_ray.inference.gradient.girl import fit_girl
-from ragirl_ray.inference.gradient.gmm import Criterion, Slack, floor
-from ragirl_ray.inference.gradient.moments import Directions
 from ragirl_ray.inference.gradient.parameters import Parameters
-from ragirl_ray.inference.gradient.space import Space
-from ragirl_ray.inference.gradient.sums import Reducer
 from ragirl_ray.inference.problem import Problem
-from ragirl_ray.policies import Policy
-from ragirl_ray.risk import measure, measure_names
+from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
-
-NAMES, GAMMA = ("f0", "f1", "f2"), 0.9
-TASK = random_mdp(np.random.default_rng(0), steps=6)
-PROBLEM = Problem(NAMES, GAMMA)
-
-
-def goal_of(risk, aversion=0.6, first=1.0):
-    return Objective(measure(risk), np.array([first, -0.5, 0.3]), aversion, 0.3, GAMMA)
-
-
-@cache
-def expert(risk, aversion=0.6, first=1.0):
-    return mdp.solve(TASK, goal_of(risk, aversion, first), stationary=True)
-
-
-def episodes_of(policy, count=20_000, task=TASK):
-    return task.sample(policy, count, np.random.default_rng(1))
+from tests.inference.exact_experts import GAMMA, NAMES, PROBLEM, TASK, episodes_of, expert, goal_of
 
 
 def values(fit):
@@ -77,89 +55,6 @@ def test_every_parameter_is_recovered(risk, aversion, moments_of):
     fit = gmm(moments_of(episodes_of(policy), policy, risk, GAMMA), PROBLEM)
     assert all(map(near, fit.estimates, [1, -0.5, 0.3, aversion, 0.3]))
     assert fit["aversion"].high - fit["aversion"].low < 0.5 and fit["temperature"].verdict == "ok"
-
-
-@pytest.mark.parametrize("moments_of", [counted, sampled])
-@pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
-def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of):
-    policy, rng = expert(risk), np.random.default_rng(2)
-    truth = Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
-    lengths = []
-    for _ in range(25):
-        moments = moments_of(TASK.sample(policy, 15_000, rng), policy, risk, GAMMA)
-        gradient, noise = moments.gradients([truth])[:, 0], moments.noise(truth)
-        lengths.append(gradient @ np.linalg.solve(noise.T @ noise, gradient) / len(gradient))
-    assert np.mean(lengths) == pytest.approx(1, abs=0.25)
-
-
-@pytest.mark.parametrize("risk", measure_names())
-def test_jacobians_agree_with_differences(risk):
-    policy = expert("mean-variance")
-    moments = sampled(episodes_of(policy, 500), policy, risk, GAMMA)
-    space, x = (
-        Space(moments, PROBLEM, PROBLEM.held(moments.measure)[0]),
-        np.array([-0.4, 0.2, 0.5, 0.3]),
-    )
-    differences = [(space.gradient(x + h) - space.gradient(x - h)) / 2e-7 for h in 1e-7 * np.eye(4)]
-    assert space.jacobian(x, np.arange(4)) == pytest.approx(np.transpose(differences), abs=1e-5)
-
-
-@pytest.mark.parametrize("moments_of", [counted, sampled])
-@pytest.mark.parametrize("slack", [{}, {"scale": 3.0}, {"ridge": 0.5}])
-def test_the_criterions_slope_agrees_with_differences(moments_of, slack):
-    policy = expert("mean-variance")
-    moments = moments_of(episodes_of(policy, 2_000), policy, "mean-variance", GAMMA)
-    space = Space(moments, PROBLEM, PROBLEM.held(moments.measure)[0])
-    x = space.x({"weight:f1": -0.3, "weight:f2": 0.5, "aversion": 0.4, "temperature": 0.2})
-    criterion = Criterion(space, Slack(floor(space.terms(x)), **slack))
-    expected = [(criterion(x + h) - criterion(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
-    found = 2 * criterion.residual(x) @ criterion.jacobian(x, np.arange(4))
-    assert found == pytest.approx(expected, rel=2e-3)
-
-
-@pytest.mark.parametrize("risk", measure_names())
-def test_every_short_cut_to_the_noise_agrees_with_each_blocks_own(risk):
-    policy = expert("mean-variance")
-    moments = sampled(episodes_of(policy, 3_000), policy, risk, GAMMA)
-    batch = [Parameters(np.array([1, w, 0.3]), a, 0.3) for w, a in [(-0.5, 0.6), (0.2, -0.1)]]
-    noises, blocks = list(map(moments.noise, batch)), list(map(moments.block_errors, batch))
-    assert noises[0].T @ noises[1] == pytest.approx(blocks[0].T @ blocks[1], rel=1e-6, abs=1e-12)
-    loadings = np.random.default_rng(0).normal(size=len(noises[0]))
-    assert pytest.approx(loadings @ np.array(noises)) == moments.loaded(loadings, batch).T
-
-
-@pytest.mark.parametrize("risk", MEASURES)
-def test_exact_moments_are_those_of_the_task_solved_at_that_very_point(risk, monkeypatch):
-    policy, at = expert("mean-variance"), Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
-    episodes = episodes_of(policy, 2_000)
-    whole = counted(episodes, policy, risk, GAMMA)
-    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.MOST_NUMBERS", 0)
-    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.FEWEST_TOGETHER", 5)
-    parted = counted(episodes, policy, risk, GAMMA)
-    assert len(parted.moved) > len(whole.moved) == 1
-    assert parted.gradients([at]) == pytest.approx(whole._gradients([at]), abs=1e-10)
-    assert parted.noise(at) == pytest.approx(whole._noise(at), abs=1e-8)
-
-
-@pytest.mark.parametrize("gaussian", [False, True])
-def test_the_sums_follow_a_moved_policy_as_their_slopes_say(gaussian):
-    rng, episodes = np.random.default_rng(0), episodes_of(expert("mean-variance"), 200)
-    rows = len(episodes.actions)
-    episodes = replace(
-        episodes,
-        observations=rng.normal(size=(rows, 2)),
-        actions=rng.normal(size=(rows, 1)) if gaussian else episodes.actions,
-        decided=rng.random(rows) < 0.8,
-    )
-    policy = Policy((), rng.normal(0, 0.3, (2, 3)), gaussian=gaussian)
-    directions = Directions(rng.normal(0, 0.3, (6, 4)), np.ones(4))
-    reducer = Reducer(policy, directions, tuple(map(measure, MEASURES)), GAMMA)
-
-    def mean(step):
-        return replace(reducer, policy=policy.moved(step))([episodes]).columns.sum(0) / 200
-
-    differences = [(mean(1e-5 * v) - mean(-1e-5 * v)) / 2e-5 for v in directions.vectors.T]
-    assert reducer.slopes(episodes) == pytest.approx(np.array(differences), rel=1e-3, abs=1e-4)
 
 
 def test_an_agents_own_error_adds_to_the_intervals_variance():
