@@ -15,13 +15,18 @@ FLAT = 0.5  # of the slope over all rows
 
 
 def is_foretold(values: np.ndarray, known: np.ndarray) -> bool:
-    """The F test of `known` [decision, regressor], whose first column is a constant."""
+    return _foretold(values, known) is not None
+
+
+def _foretold(values: np.ndarray, known: np.ndarray) -> np.ndarray | None:
+    """The fit of `known` [decision, regressor], a constant first, if it passes the F test."""
     solution, _, rank, _ = np.linalg.lstsq(known, values, 1e-8)
-    left, freedom = np.var(values - known @ solution), (rank - 1, len(values) - rank)
+    fitted, freedom = known @ solution, (rank - 1, len(values) - rank)
     if min(freedom) < 1 or not np.ptp(values):
-        return False
+        return None
+    left = np.var(values - fitted)
     explained = (values.var() - left) / freedom[0]
-    return bool(explained > stats.f.isf(REJECTED, *freedom) * left / freedom[1])
+    return fitted if explained > stats.f.isf(REJECTED, *freedom) * left / freedom[1] else None
 
 
 def saturated(values: np.ndarray, known: np.ndarray, tolerance: float) -> np.ndarray:
@@ -30,9 +35,8 @@ def saturated(values: np.ndarray, known: np.ndarray, tolerance: float) -> np.nda
     Where many lie within `tolerance` of their extreme, that bound is sharp and is left alone.
     """
     found = np.zeros(len(values), bool)
-    if not is_foretold(values, known):
+    if (foretold := _foretold(values, known)) is None:
         return found
-    foretold = known @ np.linalg.lstsq(known, values, 1e-8)[0]
     for side in (1, -1):
         if np.mean(side * values <= np.min(side * values) + tolerance) > FEW:
             continue
