@@ -15,10 +15,11 @@ MOST_TERMS = 30  # in one formula, counting each level of a category
 EXAMPLE = '--effect "aversion ~ condition + age"'
 CALL = re.compile(
     r"""(?P<function>C|factor|log|center|scale) \( (?P<column>`[^`]+`|[\w.]+)
-    (,\s*((contr\.treatment|Treatment)\()? (\w+=)? (?P<quote>['"]?)(?P<reference>.+?)(?P=quote)
-    (?(4)\)))? \)""",
+    (,\s*(?P<treatment>(contr\.treatment|Treatment)\()? ((ref|reference|base|center)=)?
+    (?P<quote>['"]?)(?P<argument>.+?)(?P=quote) (?(treatment)\)))? \)""",
     re.VERBOSE,
 )
+CATEGORY = ("C", "factor")
 
 
 class Factor(Record):
@@ -80,7 +81,7 @@ def effect_terms(
     return {name: _terms(products, covariates) for name, products in found.items()}
 
 
-Call = tuple[str, str, str | None]  # a function or "", its column, and a reference level
+Call = tuple[str, str, str | None]  # a function or "", its column, and its argument
 
 
 def _parsed(effects: Sequence[str]) -> Iterable[tuple[str, list[tuple[Call, ...]]]]:
@@ -109,6 +110,11 @@ def _products(formula: str, effect: str) -> Iterable[tuple[Call, ...]]:
         parsed = None
     if not isinstance(parsed, SimpleFormula):
         raise InputError(f"--effect {effect!r} is not a formula. {hint}")
+    if len(parsed) and "1" not in map(str, parsed):
+        raise InputError(
+            f"--effect {effect!r} drops the constant, which is the parameter's own value. Leave "
+            "out the 0 or -1: each level's value is in the rows median:PARAMETER:COLUMN[LEVEL]."
+        )
     for term in parsed:
         if str(term) != "1":
             yield tuple(_call(f.expr, f.eval_method.value == "lookup") for f in term.factors)
@@ -117,12 +123,23 @@ def _products(formula: str, effect: str) -> Iterable[tuple[Call, ...]]:
 def _call(text: str, bare: bool) -> Call:
     if bare:
         return "", text, None
-    if not (call := CALL.fullmatch(text)):
+    if not (call := CALL.fullmatch(text)) or not _takes(call["function"], call["argument"]):
         raise InputError(
-            f"--effect cannot use {text!r}. It takes a column, log(COLUMN), center(COLUMN), "
-            "scale(COLUMN), C(COLUMN) for a category, and C(COLUMN, 'REFERENCE')."
+            f"--effect cannot use {text!r}. It takes a column, log(COLUMN), log(COLUMN, BASE), "
+            "center(COLUMN), center(COLUMN, VALUE), scale(COLUMN), C(COLUMN) for a category, and "
+            "C(COLUMN, 'REFERENCE')."
         )
-    return call["function"], call["column"].strip("`"), call["reference"]
+    return call["function"], call["column"].strip("`"), call["argument"]
+
+
+def _takes(function: str, argument: str | None) -> bool:
+    if argument is None or function in CATEGORY:
+        return True
+    try:
+        number = float(argument)
+    except ValueError:
+        return False
+    return np.isfinite(number) and (function == "center" or (function == "log" and number > 1))
 
 
 def _terms(products: list[tuple[Call, ...]], covariates: pa.Table) -> list[Term]:
@@ -158,26 +175,28 @@ def _at(factor: Factor, mark: str, number: str) -> Factor:
 
 
 def _factor(call: Call, covariates: pa.Table) -> Factor:
-    function, typed, reference = call
+    function, typed, argument = call
     column, cells = _spelled(typed, covariates.column_names), _column(covariates, typed)
     if pc.count_distinct(cells).as_py() < 2:
         raise Uninformative(f"--effect: {column} is the same in every row.")
-    if function in ("C", "factor") or not (function or _numeric(cells)):
+    if function in CATEGORY or not (function or _numeric(cells)):
         levels = _labelled(cells)[1]
         levels.sort(key=float if _numeric(cells) else str.casefold)
-        if reference is not None:
-            levels.insert(0, levels.pop(levels.index(_spelled(reference, levels, "level"))))
+        if argument is not None:
+            levels.insert(0, levels.pop(levels.index(_spelled(argument, levels, "level"))))
         return Factor(name=column, column=column, levels=tuple(levels))
     numbers = _numbers(cells, column, function == "log")
     # Nobody is aged 0, so the parameter's own row would be an extrapolation.
     centred = function in ("center", "scale") or not numbers.min() <= 0 <= numbers.max()
-    return Factor(
-        name=f"{function}({column})" if function else column,
-        column=column,
-        log=function == "log",
-        origin=numbers.mean() if centred else 0.0,
-        scale=numbers.std(ddof=1) if function == "scale" else 1.0,
-    )
+    origin = numbers.mean() if centred else 0.0
+    scale = numbers.std(ddof=1) if function == "scale" else 1.0
+    if argument and function == "center":
+        origin = float(argument)
+    elif argument:
+        scale = np.log(float(argument))
+    inside = ", ".join(filter(None, (column, argument)))
+    name = f"{function}({inside})" if function else column
+    return Factor(name=name, column=column, log=function == "log", origin=origin, scale=scale)
 
 
 def _spelled(typed: str, names: list[str], kind: str = "column") -> str:

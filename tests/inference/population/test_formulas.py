@@ -48,6 +48,13 @@ def test_numbers_are_slopes_from_zero_or_else_from_their_mean():
     assert np.std(design("scale(age)")["scale(age)"], ddof=1) == pytest.approx(1)
 
 
+def test_a_base_and_a_centre_are_honoured():
+    assert design("center(age, 25)") == {"center(age, 25)": [-5, 5, 15, 25]}
+    logs = np.log10(TABLE["age"])
+    for typed in ("log(age, 10)", "log(age, base=10)"):
+        assert design(typed) == {"log(age, 10)": pytest.approx(logs - logs.mean())}
+
+
 @pytest.mark.parametrize("form", ["{}", "{{{}}}", "I({})", "C(dose, {})", "log({})", "`{}`"])
 def test_a_formula_runs_no_code(form, tmp_path):
     with pytest.raises(InputError):
@@ -68,6 +75,13 @@ def test_a_formula_runs_no_code(form, tmp_path):
         ("log(dose)", "above 0"),
         ("scale(`Mood state`)", "must hold numbers"),
         ("C(dose, 7)", "Unknown level"),
+        ("C(dose, levels=2)", "Unknown level"),
+        ("0 + C(dose)", "drops the constant"),
+        ("age - 1", "drops the constant"),
+        ("scale(age, 25)", "cannot use"),
+        ("log(age, dose)", "cannot use"),
+        ("log(age, 1)", "cannot use"),
+        ("center(age, scale=2)", "cannot use"),
     ],
 )
 def test_a_bad_formula_is_refused_with_its_cause(formula, cause):
