@@ -58,7 +58,8 @@ def predict(
     from ragirl_ray.fitted.saved import Saved
 
     check_file(out, log)
-    table, notes = prediction.predict(Saved.open(folder), paths(log), **options)
+    as_text = out.lower().endswith(".csv")
+    table, notes = prediction.predict(Saved.open(folder), paths(log), as_text, **options)
     _say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
 
 
@@ -87,9 +88,11 @@ def simulate(
 
     from ragirl_ray.fitted.files import check_file, write_file
     from ragirl_ray.fitted.run import simulated
+    from ragirl_ray.readers.outputs import marked_as_simulated
 
     check_file(out, [design] if design else [])
     table, notes = simulated(folder, **options)
+    table = marked_as_simulated(table)
     _say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
 
 

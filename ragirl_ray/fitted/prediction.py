@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.fitted.files import tidied
 from ragirl_ray.fitted.predictor import Predictor
 from ragirl_ray.fitted.saved import Saved, caveats
 from ragirl_ray.inference.options import numbers
@@ -21,6 +21,8 @@ from ragirl_ray.readers.table import Table
 def predict(
     saved: Saved,
     log: Any,
+    as_text: bool = False,
+    /,
     *,
     task: Any = None,
     risk: Any = None,
@@ -28,7 +30,10 @@ def predict(
     person: str | None = None,
     **given: Any,
 ) -> tuple[pa.Table, list[str]]:
-    """The log with a column p_LABEL for each option, and notes. `given` says how to read it."""
+    """The log with a column p_LABEL for each option, and notes. `given` says how to read it.
+
+    With `as_text`, even the plain numbers of a text file stay text, for another to be written.
+    """
     parts = [part.name for part in fields(Columns)]
     for name in given.keys() - parts:
         raise unknown("option", name, [*parts, "person", "task", "risk", "set"])
@@ -48,7 +53,23 @@ def predict(
         chances = _of_kept(predictor, log, table, columns)
     else:
         chances = _of_all(predictor, log, table, columns)
-    return _beside(tidied(table), predictor.labels, chances), _notes(predictor, chances)
+    cells = table.cells
+    if table.separator and not as_text:
+        cells = pa.table(list(map(_plain_numbers, cells.columns)), cells.column_names)
+    return _beside(cells, predictor.labels, chances), _notes(predictor, chances)
+
+
+def _plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers, if printing them gives the text again: not so for 007, 1.10, +1 or 1E3."""
+    with suppress(pa.ArrowException):
+        filled = pc.if_else(pc.equal(text, ""), None, text)
+        whole = pc.all(pc.match_substring_regex(filled, r"^-?\d+$")).as_py()
+        numbers = filled.cast(pa.int64() if whole else pa.float64())
+        printed = numbers.cast(pa.string())
+        pointed = pc.replace_substring_regex(printed, r"^(-?\d+)$", r"\1.0")
+        if filled in (printed, pointed) and pc.all(pc.is_finite(numbers)).as_py():
+            return numbers
+    return text
 
 
 def _of_kept(predictor: Predictor, log: Any, table: Table, columns: Columns) -> np.ndarray:

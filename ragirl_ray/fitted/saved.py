@@ -43,7 +43,10 @@ class Saved:
     def fits(
         self, risk: Any = None, method: str | None = None
     ) -> Iterator[tuple[int, Result, Fit]]:
-        """Each group's number, result and fit: by default the best, of the method that speaks."""
+        """Each group's number, result and fit: by default the best, of the method that speaks.
+
+        A user's own preference is code, so its fit is given only to a caller who names it.
+        """
         label = risk and preference(risk).label
         for number, result in enumerate(self.results):
             fits = [fit for fit in result.fits if label in (None, fit.risk)]
@@ -59,7 +62,13 @@ class Saved:
                     f"{self.folder.shown()} has only {fits[0].method}'s. Fit again with --task, "
                     "a finite --dynamics, or --method likelihood."
                 )
-            yield number, result, min(spoken, key=lambda fit: fit.explains != "best")
+            best = min(spoken, key=lambda fit: fit.explains != "best")
+            if not label and ":" in (name := best.risk.partition("(")[0]):
+                raise InputError(
+                    f"The fit in {self.folder.shown()} uses the preference {name}, and loading it "
+                    f"runs that module. If you trust it, give --risk {name}."
+                )
+            yield number, result, best
         if all(result.error for result in self.results):
             raise InputError(f"Nothing was fitted in {self.folder.shown()}: {result.error}")
 

@@ -1,5 +1,6 @@
 """Draw a new log from a study."""
 
+import re
 from dataclasses import dataclass
 from itertools import count
 from numbers import Integral
@@ -11,7 +12,6 @@ import pyarrow.compute as pc
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.fitted.chooser import Values, differ
-from ragirl_ray.fitted.files import whole
 from ragirl_ray.fitted.study import FIRST, Stage, Study, name_of
 from ragirl_ray.inference.design import LIMIT, PERSON, own_columns
 from ragirl_ray.readers.table import loose
@@ -65,7 +65,7 @@ def simulate(study: Study, size: Size, rng: np.random.Generator) -> Simulated:
         logs.append(names.log(stage, plan, people, moves, done))
         casts.append(Cast(people, own_columns(plan), values))
         done += len(people)
-    log = whole(pa.concat_tables(logs, promote_options="permissive"))
+    log = _with_integers(pa.concat_tables(logs, promote_options="permissive"))
     return Simulated(casts, log, names.options)
 
 
@@ -186,8 +186,16 @@ class _Names:
         return pa.table(columns | ({} if self.stated else {self.cut_off: cut}))
 
 
+def _with_integers(table: pa.Table) -> pa.Table:
+    """With whole numbers as integers, as a log would have them."""
+    for place, column in enumerate(table.columns):
+        if pa.types.is_floating(column.type) and not column.null_count:
+            values = np.asarray(column)
+            if ((values == values.round()) & (abs(values) < 2**53)).all():
+                table = table.set_column(place, table.column_names[place], column.cast(pa.int64()))
+    return table
+
+
 def _labelled(labels: tuple[str, ...]) -> pa.Array:
-    whole = all(
-        label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels
-    )
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels)
     return pa.array(list(map(int, labels)) if whole else labels)

@@ -94,7 +94,13 @@ def _record(
         inputs["policy"] = content_digest([each.probabilities for each in groups])
     rows = sum(len(each.episodes.actions) for each in groups)
     return RunRecord(
-        command="infer", title=title, settings=settings, inputs=inputs, rows=rows, typed=list(typed)
+        command="infer",
+        title=title,
+        settings=settings,
+        inputs=inputs,
+        rows=rows,
+        files=reading.sizes,
+        typed=list(typed),
     )
 
 

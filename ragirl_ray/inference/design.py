@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.readers.table import select
 from ragirl_ray.tasks.choices import Choices
 
 # Beside the first state's columns and the covariates. No column of a user's starts with a space.
@@ -35,6 +36,22 @@ def varying(covariates: pa.Table, opens: np.ndarray) -> list[str]:
 
 def own_columns(design: pa.Table) -> pa.Table:
     return design.select([name for name in design.column_names if not name.startswith(" ")])
+
+
+def unlinked(design: pa.Table) -> pa.Table:
+    """With its people in the order of a hash of their rows, which says nothing of their names."""
+    if PERSON not in design.column_names:
+        return design
+    design = design.sort_by(PERSON)
+    people = np.asarray(design[PERSON])
+    starts, sizes = np.unique(people, return_index=True, return_counts=True)[1:]
+    cells = {f"c{i}": column for i, column in enumerate(design.drop_columns(PERSON).columns)}
+    cells["place"] = pa.array(np.arange(len(people)) - starts.repeat(sizes))
+    text = ", ".join(f"{name}::VARCHAR" for name in cells)
+    hashes = np.asarray(select(f"md5_number_lower(concat_ws(',', {text}))", **cells))
+    numbers = np.add.reduceat(hashes, starts).argsort().argsort().repeat(sizes)
+    place = design.column_names.index(PERSON)
+    return design.set_column(place, PERSON, pa.array(numbers)).sort_by(PERSON)
 
 
 def _table(

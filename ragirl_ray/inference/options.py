@@ -94,6 +94,18 @@ def numbers(option: str, values: Any) -> dict[str, float]:
     return {name: float(value) for name, value in values.items()}
 
 
+def _gamma(value: Any) -> float:
+    if not isinstance(value, Real):
+        raise InputError(f"gamma is a number above 0 and at most 1, not {value!r}.")
+    return float(value)
+
+
+def _texts(option: str, value: Any) -> tuple[str, ...]:
+    if not all(isinstance(each, str) for each in _several(value)):
+        raise InputError(f"{option} takes text, or a list of texts, not {value!r}.")
+    return _several(value)
+
+
 def _policy(value: Any) -> Any:
     if not callable(value) and (value := str(value).lower()) not in get_args(Family):
         raise unknown("policy", value, get_args(Family))
@@ -110,10 +122,11 @@ _READERS: dict[str, Any] = {
     "risk": lambda labels: tuple(dict.fromkeys(map(preference, _several(labels)))),
     "method": lambda names: tuple(dict.fromkeys(str(n).strip().lower() for n in _several(names))),
     "fix": lambda values: numbers("fix", values),
+    "gamma": _gamma,
     "policy": _policy,
-    "probability": _several,
+    "probability": lambda value: _texts("probability", value),
     "dynamics": lambda source: read_task(source) if is_task(source) else source,
     "task": read_task,
-    "effect": _several,
+    "effect": lambda value: _texts("effect", value),
     "types": _types,
 }

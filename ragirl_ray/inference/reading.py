@@ -31,6 +31,7 @@ class Reading:
     choices: dict[str, Choices] = field(default_factory=dict)  # of each group, under a task
     categories: dict[str, list[str]] = field(default_factory=dict)  # labels, by observed name
     labels: tuple[str, ...] = ()  # of the actions
+    sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows of each file
 
 
 def read_evidence(source: Any, options: Options) -> Reading:
@@ -65,7 +66,7 @@ def read_evidence(source: Any, options: Options) -> Reading:
         carried = log.carried[name]
         shared = replace(shared, book=log.books.get(name))
         groups[name] = _joined(shared, episodes, options, people, carried, covariates, labels)
-    return Reading(options, groups, log.sha256, categories=log.categories, labels=labels)
+    return Reading(options, groups, log.sha256, {}, log.categories, labels, log.sizes)
 
 
 def _under_task(
@@ -90,7 +91,7 @@ def _under_task(
         shared = Evidence(Sample.of(episodes), problem, dynamics=odds, findings=findings)
         own, people = carried.take(choices.rows) if terms else carried, choices.cluster_labels
         groups[name] = _joined(shared, episodes, options, people, own, covariates, task.labels)
-    return Reading(options, groups, scope.table.sha256, choices=every, labels=task.labels)
+    return Reading(options, groups, scope.table.sha256, every, {}, task.labels, scope.table.sizes)
 
 
 def check_discount(unrolled: Unrolled, gamma: float) -> None:

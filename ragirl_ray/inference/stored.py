@@ -72,6 +72,7 @@ def model_files(reading: Reading, fitted: list[Fitted]) -> dict[str, bytes]:
         else:
             continue
         varying += design.varying(covariates, opens)
+        plan = design.unlinked(plan)
         designs.append(plan.append_column(design.GROUP, pa.repeat(number, len(plan))))
     if designs:
         pq.write_table(pa.concat_tables(designs), sink := pa.BufferOutputStream())

@@ -1,6 +1,7 @@
 """Which columns of a log play which part."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,9 +41,12 @@ class Columns:
     def __post_init__(self) -> None:
         for name in ("episode", "observe", "action", "feature", "known", "exogenous", "carry"):
             value = getattr(self, name) or ()
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+            specs = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else value
+            object.__setattr__(self, name, tuple(_text(name, spec) for spec in specs))
         if isinstance(self.cut_off, bool):
             object.__setattr__(self, "cut_off", str(self.cut_off))
+        for name in ("step", "cluster", "by", "cut_off", "where", "encoding", "episode_start"):
+            _text(name, getattr(self, name) or "")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise unknown(name, str(value), choices)
@@ -60,3 +64,9 @@ class Columns:
         specs += filter(None, single)
         found = (re.findall(r'[^\W\d]\w*|(?<=")[^"]+', re.sub("'.*?'", "", s)) for s in specs)
         return {loose(word) for words in (specs, *found) for word in words}
+
+
+def _text(option: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{option} takes text, such as a column's name, not {value!r}.")
+    return value

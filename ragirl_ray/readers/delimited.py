@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.table import Table, loose
+from ragirl_ray.spreadsheet import unguarded
 
 HEADER_LINES = 100
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
@@ -76,7 +77,7 @@ def _head(text: str) -> list[str]:
 
 def _split(line: str, separator: str) -> list[str]:
     cells = csv.reader([line[:100_000].strip("\r\n")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(cells, [])]
+    return [unguarded(cell.strip()) for cell in next(cells, [])]
 
 
 def _is_word(cell: str) -> bool:
@@ -156,10 +157,16 @@ def _parse(
         ) from None
     rows = first_row + np.delete(np.arange(len(columns[0]) + len(blank)), blank)
     for i in range(width):  # so that only one column at a time is held twice
-        columns[i] = pc.utf8_trim_whitespace(columns[i])
+        columns[i] = _unguarded(pc.utf8_trim_whitespace(columns[i]))
     columns[0] = pc.utf8_ltrim(columns[0], "\ufeff")
     # A quote left open in a row's last cell swallows the rows below without a ragged row.
     whole_row = rf"[\r\n]([^\r\n{separator}]*[{separator}]){{{min(max(width - 1, 1), 999)}}}"
     if (found := pc.index(pc.match_substring_regex(columns[-1], whole_row), True).as_py()) >= 0:
         raise InputError(f"Row {rows[found]} of {file} opens a quotation mark that hides rows.")
     return columns, rows
+
+
+def _unguarded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
+    return pa.chunked_array([list(map(unguarded, column.to_pylist()))], pa.string())

@@ -93,6 +93,7 @@ def _join(name: str, base: Path, tables: dict[Path, Table]) -> Table:
         cells=_stack(name, pieces).replace_schema_metadata(parts[0].cells.schema.metadata),
         rows=np.concatenate([part.rows + at for part, at in zip(parts, offsets, strict=True)]),
         notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        sizes=dict(zip(labels, map(len, parts), strict=True)),
         files=tuple(zip(offsets.tolist(), labels, strict=True)),
     )
 

@@ -45,6 +45,7 @@ class Log:
     cluster_labels: dict[str, list[str]] = field(default_factory=dict)  # given `Columns.cluster`
     categories: dict[str, list[str]] = field(default_factory=dict)  # an observation's labels
     books: dict[str, Book] = field(default_factory=dict)  # of each group, given `Columns.exogenous`
+    sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows of each file
 
 
 def read_table(source: Any, columns: Columns = Columns()) -> Table:  # noqa: B008 (frozen)
@@ -77,6 +78,7 @@ def read_log(source: Any, columns: Columns = Columns()) -> Log:  # noqa: B008 (f
                 log.books[name] = part.books[label]
         log.categories.update(part.categories)
         files += opened.files
+        log.sizes.update({} if opened.expert else opened.table.sizes)
         log.notes.extend(note for note in opened.table.notes if note not in log.notes)
         log.doubts.extend(doubt for doubt in part.doubts if doubt not in log.doubts)
     pa.default_memory_pool().release_unused()  # the fit that follows needs the room

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ragirl_ray.errors import InputError
+from ragirl_ray.paths import expanded
 from ragirl_ray.readers.arrays import from_arrow, from_frame, from_mapping
 from ragirl_ray.readers.arrays_file import read_npz
 from ragirl_ray.readers.columns import Columns
@@ -43,13 +44,13 @@ class Source:
 def open_source(source: Any, columns: Columns) -> Iterator[Source]:
     """One table, or one for each expert of a sweep."""
     if isinstance(source, str | Path):
-        yield from _open_path(Path(source).expanduser(), columns)
+        yield from _open_path(expanded(source), columns)
     elif (
         isinstance(source, list | tuple)
         and source
         and all(isinstance(p, str | Path) for p in source)
     ):
-        paths = [Path(path).expanduser().absolute() for path in source]
+        paths = [expanded(path).absolute() for path in source]
         base = Path(os.path.commonpath([path.parent for path in paths]))
         yield _files("the files", base, tuple(sorted(set(paths), key=natural)), columns)
     elif isinstance(source, Mapping):
@@ -65,6 +66,16 @@ def open_source(source: Any, columns: Columns) -> Iterator[Source]:
             "A log is a path, a list of paths, a DataFrame, an Arrow table, a mapping of names "
             f"to arrays or Episodes, not {type(source).__name__}."
         )
+
+
+def files_of(log: str) -> list[Path]:
+    """Every file that a path, a folder or a glob covers, whether or not it is taken for data."""
+    if (path := expanded(log)).is_file():
+        return [path]
+    base = next(each for each in (path, *path.parents) if each.exists())
+    pattern = "**/*" if base == path else str(path.relative_to(base))
+    found = (base / each for each in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
+    return list(filter(Path.is_file, found))
 
 
 def _open_path(path: Path, columns: Columns) -> Iterator[Source]:

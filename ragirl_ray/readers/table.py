@@ -87,6 +87,7 @@ class Table:
     vectors: dict[str, list[str]] = field(default_factory=dict)  # a name for several columns
     notes: list[str] = field(default_factory=list)
     files: tuple[tuple[int, str], ...] = ()  # of a folder: where each starts in `rows`, its name
+    sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows of each file
     paths: tuple[Path, ...] = ()  # the files that it was read from
     dropped: np.ndarray | None = None  # [row]: 0 if --where keeps it, else a code for why not
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -85,6 +86,15 @@ class Folder:
         base = str(self.address or self.location)
         return printable(f"{base.rstrip('/')}/{name}" if name else base)
 
+    def upwards(self) -> Iterator["Folder"]:
+        """This folder, and each one that holds it."""
+        if self.address is None:
+            yield from map(Folder, (here := Path(self.location), *here.parents))
+            return
+        parts = self.address.path.rstrip("/").split("/")
+        for count in range(len(parts), 0, -1):
+            yield Folder(self.location.replace(self.address.path, "/".join(parts[:count]), 1))
+
     def exists(self, name: str = "") -> bool:
         return self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound
 
@@ -104,7 +114,7 @@ class Folder:
             return None
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        """Replace the file in one step, so that a reader sees all of it or none."""
+        """Replace the file in one step, so that a reader sees all or none. It keeps its mode."""
         with self._writing(name):
             if not self.local:  # an object exists only once its upload is complete
                 with self.filesystem.open_output_stream(self.path(name), compression=None) as sink:
@@ -114,6 +124,8 @@ class Folder:
             draft.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with draft.open("wb") as file:
+                    with suppress(OSError):  # no file yet, or a disk that has no modes
+                        shutil.copymode(target, draft)
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -152,7 +164,7 @@ def _absolute(path: str) -> str:
     if not path.strip():
         raise InputError("The folder's name is empty.")
     try:
-        return str(Path(path).expanduser().resolve())
+        return Path(path).expanduser().resolve().as_posix()
     except (OSError, RuntimeError, ValueError) as error:  # an unknown ~user, or a loop of links
         raise InputError(f"Cannot use the folder {path}: {error}") from None
 

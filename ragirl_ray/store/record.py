@@ -69,6 +69,7 @@ class RunRecord(BaseModel):
     keys: list[str] = []  # a hash of all that decides each result, for runs that can grow
     typed: list[str] = []  # the command line
     rows: int | None = None  # of the log
+    files: dict[str, int] = {}  # of a log in several files: the rows of each
 
     @field_validator("typed")
     @classmethod
@@ -77,6 +78,14 @@ class RunRecord(BaseModel):
 
     def result_keys(self) -> set[str]:
         return set(self.keys or [digest(self.format, self.settings, self.inputs, self.versions)])
+
+
+def is_run(folder: Folder) -> bool:
+    """Whether ragirl wrote this folder, in any release."""
+    try:
+        return "ragirl-ray" in json.loads(folder.read(RECORD) or "{}")["versions"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def read_record(location: Location) -> RunRecord:

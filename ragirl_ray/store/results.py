@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -10,10 +9,9 @@ from pydantic import ValidationError
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Result, people_table, to_table
+from ragirl_ray.spreadsheet import guarded
 from ragirl_ray.store.earlier import ESTIMATES, PEOPLE, RESULTS, publish, shelve_results
 from ragirl_ray.store.folder import Folder, Location
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_results(location: Location, results: Iterable[Result]) -> None:
@@ -53,7 +51,4 @@ def as_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value):
-        # A leading apostrophe stops a spreadsheet from running the text as a formula.
-        return value if _NUMBER.fullmatch(value) else f"'{value}"
-    return value
+    return guarded(value) if isinstance(value, str) else value

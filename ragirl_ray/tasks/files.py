@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from ragirl_ray.errors import InputError
+from ragirl_ray.paths import expanded
 from ragirl_ray.readers.yaml_file import Loader, fault, read_yaml
 from ragirl_ray.tasks.spec import Task
 
@@ -36,7 +37,7 @@ def read_task(source: TaskSource) -> Task:
         return source
     if not isinstance(source, str | Path):
         return _checked("The task", source)
-    if not (path := Path(source).expanduser()).is_file():
+    if not (path := expanded(source)).is_file():
         if str(source) not in names():
             raise InputError(f"There is no task file {source}. Built in: {', '.join(names())}.")
         path = EXAMPLES / f"{source}.yaml"

@@ -107,7 +107,7 @@ def test_a_simulated_log_follows_the_fit_and_the_seed(pooled):
 def test_the_commands_write_files_and_replace_none(pooled, tmp_path):
     (log := tmp_path / "log.csv").write_text("id;gain;loss;note\n007;10,5;-5,5;=1+1\n")
     ragirl("predict", pooled.folder, log, "--out", out := tmp_path / "out.csv")
-    assert out.read_text().splitlines()[1].startswith("007,10.5,-5.5,'=1+1,0.")
+    assert out.read_text().splitlines()[1].startswith('007,"10,5","-5,5",\'=1+1,0.')
     for taken, message in ((out, "exists"), (log, "the log itself")):
         with pytest.raises(InputError, match=message):
             ragirl("simulate", pooled.folder, "--design", log, "--out", taken)
