@@ -1,5 +1,6 @@
 """The one result type, and the table that both commands make of it."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -111,6 +112,14 @@ class Progress(Record):
     gradient_to_noise: float | None = None  # what convergence is judged by
 
 
+class Returns(Record):
+    """What a saved policy earned in its sampled episodes."""
+
+    mean: float
+    variance: float
+    volatility: float  # the variance of one step's reward
+
+
 class Route(Record):
     """A gridworld's map, and where an expert goes on it."""
 
@@ -147,6 +156,8 @@ class Result(Record):
     warnings: list[str] = []  # what went wrong in training
     training: list[Progress] = []
     route: Route | None = None
+    returns: Returns | None = None
+    settings: dict[str, JsonValue] = {}  # what the job's grids chose, by path
 
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
@@ -186,7 +197,19 @@ def to_table(results: Iterable[Result]) -> pa.Table:
         for fit in result.fits
         for estimate in fit.estimates
     ]
-    return pa.Table.from_pylist(rows, SCHEMA)
+    table = pa.Table.from_pylist(rows, SCHEMA)
+    for path in dict.fromkeys(path for row in rows for path in row["settings"]):
+        values = [row["settings"].get(path) for row in rows]
+        table = table.append_column(f"setting:{path}", _setting_column(values))
+    return table
+
+
+def _setting_column(values: list[Any]) -> pa.Array:
+    """Numbers or booleans if all are, and otherwise text, with lists and mappings as JSON."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds <= {int, float} or kinds == {bool}:
+        return pa.array(values)
+    return pa.array([x if x is None or isinstance(x, str) else json.dumps(x) for x in values])
 
 
 def people_table(results: Iterable[Result]) -> pa.Table:

@@ -104,7 +104,9 @@ def _names(experts: Sequence[str], narrow: bool) -> Sequence[str]:
 def print_aversions(results: Sequence[Result]) -> None:
     """A sweep's answer: one row for each expert, with the thesis's estimator beside the default."""
     terminal, numbers = console(), ("truth", "estimate", "girl")
-    rows = table("expert", "truth", "estimate", "95% interval", "verdict", "girl", numbers=numbers)
+    grid = list(dict.fromkeys(path for r in results for path in r.settings if path != "aversion"))
+    headings = "expert", *grid, "truth", "estimate", "95% interval", "verdict", "girl"
+    rows = table(*headings, numbers=numbers)
     names = _names([result.expert for result in results], terminal.width < WIDE)
     for name, result in zip(names, results, strict=True):
         found, girl = aversion_found(result), aversion_found(result, "girl")
@@ -112,7 +114,9 @@ def print_aversions(results: Sequence[Result]) -> None:
         thesis = _answer(girl)[0]
         if girl and number(girl.truth) not in ("", truth):  # the simplex is another scale
             thesis += f" (truth {number(girl.truth)})"
-        rows.add_row(name + "*" * (result.converged is False), truth, *_answer(found), thesis)
+        chosen = (str(result.settings.get(path, "")) for path in grid)
+        marked = name + "*" * (result.converged is False)
+        rows.add_row(marked, *chosen, truth, *_answer(found), thesis)
     terminal.print("\nAversion, under each expert's own risk measure")
     terminal.print(rows)
     for name, result in zip(names, results, strict=True):

@@ -1,24 +1,30 @@
-"""Makes a user's Gymnasium environment, and reads the features of its steps."""
+"""Makes a user's Gymnasium environment."""
 
 import contextlib
 import pkgutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from ragirl_ray.errors import InputError
+CREATORS: dict[str, Callable[..., gym.Env]] = {}  # those of `tune.register_env` that are in use
 
-SCALAR = "reward"  # the name of the one feature, where no weights are given
+
+class EnvConfig(dict):
+    """What a creator is given. It stands in for RLlib's `EnvContext`, whose import loads torch."""
+
+    worker_index = vector_index = num_workers = 0
+    remote = recreated_worker = False
 
 
 def make(name: str, options: dict[str, Any], horizon: int | None = None) -> gym.Env:
-    """One copy, from a Gymnasium id or from `package.module:factory`."""
+    """One copy, from a Gymnasium id, `package.module:factory` or a registered name."""
     module, _, item = name.rpartition(":")
-    if module and item.isidentifier() and hasattr(import_module(module), item):
+    if name in CREATORS:
+        env = CREATORS[name](EnvConfig(options))
+    elif module and item.isidentifier() and hasattr(import_module(module), item):
         env = pkgutil.resolve_name(name)(**options)
     else:
         if not module and name not in gym.registry:
@@ -40,24 +46,3 @@ def time_limits(env: gym.Env, horizon: int | None = None) -> list[int]:
     for limit in limits:
         limit._max_episode_steps = horizon or limit._max_episode_steps  # it has no setter
     return [limit._max_episode_steps for limit in limits]
-
-
-def features_of(
-    reward: Any, info: Mapping[str, Any], names: tuple[str, ...], copies: int | None = None
-) -> np.ndarray:
-    """A step's features: `info["features"]` by name or in order, or else the reward.
-
-    They are [feature], or [copy, feature] for a vector environment of so many `copies`.
-    """
-    given = info.get("features", reward)
-    if isinstance(given, Mapping):
-        if missing := [name for name in names if name not in given]:
-            raise InputError(f"weights: the features are {list(given)}, with no {missing[0]!r}.")
-        given = np.transpose([given[name] for name in names])
-    if (size := np.size(given) // (copies or 1)) != len(names):
-        named = "none" if names == (SCALAR,) else len(names)
-        raise InputError(
-            f'weights: {named} are named, but a step gives {size} in info["features"] or its '
-            "reward. Name one weight for each, in order."
-        )
-    return np.reshape(given, (copies, -1) if copies else -1)

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ragirl_ray import tasks
 from ragirl_ray.envs.batched import BatchedEnv, Defaults, Options, Simulator
+from ragirl_ray.envs.features import SCALAR, Features
 from ragirl_ray.envs.finite import FiniteEnv, with_horizon
 from ragirl_ray.envs.gridworld import Gridworld, GridworldOptions
-from ragirl_ray.envs.making import SCALAR
+from ragirl_ray.envs.making import CREATORS
 from ragirl_ray.envs.portfolio import Portfolio, PortfolioOptions
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.envs.survey import Survey
@@ -24,6 +25,7 @@ from ragirl_ray.envs.users import Copies, Vector
 from ragirl_ray.episodes import MOST_FEATURES
 from ragirl_ray.errors import InputError, invalid, unknown
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.paths import expanded
 
 BUILT_IN: dict[str, tuple[Any, type[Options]]] = {
     "portfolio": (Portfolio, PortfolioOptions),
@@ -32,6 +34,7 @@ BUILT_IN: dict[str, tuple[Any, type[Options]]] = {
 }
 SIBLINGS = 4
 MOST_STEPS, MOST_OBSERVED = 2_000, 2_000
+Trait = Literal["registered", "keyed", "masked", "boxed", "extended"]
 
 
 def unhashed(default: Any, **limits: Any) -> Any:
@@ -53,18 +56,20 @@ class EnvSpec(BaseModel):
 
     name: str
     options: dict[str, Any]
-    weights: dict[str, float] | None = None  # a built-in environment has its own
-    horizon: int | None = None  # likewise
+    weights: dict[str, float] | None = None  # None for a built-in environment's own
+    horizon: int | None = None  # a built-in environment's is among its options
     task: str | None = unhashed(None)  # a task file's content, as JSON
     # Of a user's environment. Each changes what is learnt, and so the expert's id.
-    traits: tuple[Literal["masked", "boxed", "extended"], ...] = unhashed(())
+    traits: tuple[Trait, ...] = unhashed(())
 
     def build(self, count: int, siblings: int = SIBLINGS) -> BatchedEnv:
         """`count` copies; a multiple of `siblings`."""
-        if not self.weights:
-            kind, options = BUILT_IN[self.name]
-            return kind(count, siblings, options(**self.options))
         weights = np.array(list((self.weights or {}).values()), float)
+        if not (self.task or self.users_code):
+            kind, options = BUILT_IN[self.name]
+            env = kind(count, siblings, options(**self.options))
+            env.weights = weights if self.weights else env.weights
+            return env
         if self.finite:
             return FiniteEnv(count, self.finite, weights)
         assert self.spaces
@@ -73,11 +78,12 @@ class EnvSpec(BaseModel):
 
     @property
     def users_code(self) -> bool:
-        return bool(self.weights) and not self.task
+        return not self.task and (self.name not in BUILT_IN or "registered" in self.traits)
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey.of(self.name, self.options, tuple(self.weights or ()), self.horizon)
+        features = Features(tuple(self.weights or ()), "keyed" in self.traits)
+        return Survey.of(self.name, self.options, features, self.horizon)
 
     @cached_property
     def spaces(self) -> Spaces | None:
@@ -123,18 +129,25 @@ def resolve(
     horizon: int | None = None,
 ) -> EnvSpec:
     """Checks the settings by building one copy. Paths in them are relative to `folder`."""
-    if name.lower() in BUILT_IN:
-        if weights:
-            raise InputError(f"weights: {name} has its own; change them through env_options.")
+    _check_size("horizon", horizon or 0, MOST_STEPS)
+    own: dict[str, Any] = {
+        "options": options,
+        "weights": weights or {SCALAR: 1},
+        "horizon": horizon,
+    }
+    if name in CREATORS:
+        spec = EnvSpec(name=name, traits=("registered",), **own)
+    elif name.lower() in BUILT_IN:
         name, options = name.lower(), options | ({"horizon": horizon} if horizon else {})
         spec = EnvSpec(name=name, options=_built_in_options(name, options, folder))
+        _check_size("horizon", spec.options["horizon"], MOST_STEPS)
+        spec = _reweighted(spec, weights) if weights else spec
     elif tasks.is_task(name):
         spec = _task_spec(name, options, folder, weights, horizon)
     elif not weights and ":" not in name and "-v" not in name and name not in gym.registry:
         raise unknown("env", name, [*BUILT_IN, *tasks.names()])
     else:
-        spec = EnvSpec(name=name, options=options, weights=weights or {SCALAR: 1}, horizon=horizon)
-    _check_size("horizon", horizon or 0, MOST_STEPS)
+        spec = EnvSpec(name=name, **own)
     try:
         spec = _surveyed(spec) if spec.users_code else spec
         env = spec.example
@@ -166,13 +179,30 @@ def _surveyed(spec: EnvSpec) -> EnvSpec:
     survey = spec.survey
     _check_size("horizon", survey.spaces.horizon, MOST_STEPS)
     _check_size("env: observed numbers", survey.spaces.observed, MOST_OBSERVED)
+    if survey.found_features().keyed:
+        spec = EnvSpec.model_validate(spec._fields | {"traits": (*spec.traits, "keyed")})
+    survey = spec.survey
     found = {
         "masked": any(move.masked for move in survey.moves),
         "boxed": survey.spaces.box is not None,
         "extended": survey.extended,
     }
     survey.seeded  # noqa: B018  # it may refuse
-    return spec.model_copy(update={"traits": tuple(name for name in found if found[name])})
+    traits = *spec.traits, *(name for name in found if found[name])
+    return spec.model_copy(update={"traits": traits})
+
+
+def _reweighted(spec: EnvSpec, weights: dict[str, float]) -> EnvSpec:
+    """A built-in environment, with these in place of some of its own weights."""
+    env = spec.example
+    own = dict(zip(env.feature_names, env.weights.tolist(), strict=True))
+    for name in weights.keys() - own.keys():
+        raise unknown(f"feature of {spec.name} in weights:", name, own)
+    if (weights := own | weights) == own:
+        return spec
+    if env.simplex and (min(weights.values()) <= 0 or not np.isclose(sum(weights.values()), 1)):
+        raise InputError("weights: those of the thesis's features are positive, and sum to 1.")
+    return EnvSpec(name=spec.name, options=spec.options, weights=weights)
 
 
 def _task_spec(
@@ -184,7 +214,7 @@ def _task_spec(
 ) -> EnvSpec:
     if options:
         raise InputError("env_options: a task file has none. Edit the file.")
-    path = folder / Path(name).expanduser()
+    path = folder / expanded(name)
     task = tasks.read_task(name if name in tasks.names() else path)
     weights = weights or dict.fromkeys(task.features[:1], 1.0)
     if weights.keys() != set(task.features):
@@ -219,7 +249,7 @@ def _built_in_options(name: str, options: dict[str, Any], folder: Path) -> dict[
 def _closes(options: PriceOptions, folder: Path) -> list[float]:
     from ragirl_ray.readers.prices import read_closes  # workers never need DuckDB
 
-    path = options.prices and folder / options.prices.expanduser()
+    path = options.prices and folder / expanded(options.prices)
     try:
         return read_closes(path, options.start, options.end, options.date_order).tolist()
     except InputError as error:

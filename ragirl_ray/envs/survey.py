@@ -1,14 +1,16 @@
 """What a few hundred random steps show of a user's environment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
 
-from ragirl_ray.envs.making import features_of, make, time_limits
+from ragirl_ray.envs.features import Features
+from ragirl_ray.envs.making import make, time_limits
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.errors import InputError
 
@@ -29,14 +31,14 @@ class Move(NamedTuple):
 class Survey:
     name: str
     options: dict[str, Any]
-    feature_names: tuple[str, ...]
+    features: Features
     env: gym.Env
     spaces: Spaces
     extended: bool  # the horizon lies past the environment's own limit
 
     @classmethod
     def of(
-        cls, name: str, options: dict[str, Any], names: tuple[str, ...], horizon: int | None
+        cls, name: str, options: dict[str, Any], features: Features, horizon: int | None
     ) -> Self:
         env = make(name, options)
         own = min(time_limits(env), default=getattr(env.spec, "max_episode_steps", None))
@@ -44,7 +46,14 @@ class Survey:
             raise InputError(f"horizon: {name} has no step limit of its own, so give one.")
         time_limits(env, horizon)
         spaces = Spaces(env.observation_space, env.action_space, horizon)
-        return cls(name, options, names, env, spaces, horizon > (own or horizon))
+        return cls(name, options, features, env, spaces, horizon > (own or horizon))
+
+    def found_features(self) -> Features:
+        """Where the names are: that is decided once, and is then one of a spec's traits."""
+        steps = islice(self._steps(self.env), STEPS)
+        return Features.among(
+            self.features.names, ((move.features, info) for move, info, _ in steps)
+        )
 
     @cached_property
     def moves(self) -> list[Move]:
@@ -81,18 +90,26 @@ class Survey:
 
     def _walk(self, env: gym.Env, steps: int, first_seed: int = 0) -> list[Move]:
         """Whole episodes of random actions, until there are this many steps."""
-        spaces, seeds = replace(self.spaces, actions=env.action_space), count(first_seed)
+        moves = []
+        for move, info, last in self._steps(env, first_seed):
+            features = np.array(self.features(move.features, info), float)
+            moves.append(move._replace(features=features))
+            if last and len(moves) >= steps:
+                break
+        return moves
+
+    def _steps(self, env: gym.Env, first_seed: int = 0) -> Iterator[tuple[Move, dict, bool]]:
+        """Each move with the reward for its features, its info, and whether its episode is over."""
+        spaces = replace(self.spaces, actions=env.action_space)
         spaces.actions.seed(0)
-        moves: list[Move] = []
-        while len(moves) < steps:
-            before, info = env.reset(seed=next(seeds))
+        for seed in count(first_seed):
+            before, info = env.reset(seed=seed)
             for step in range(spaces.horizon):
                 seen, action = spaces.seen(before, info, step), spaces.random_action(before, info)
                 masked = spaces.allowed(before, info) is not None
                 after, reward, ended, stopped, info = env.step(action)
-                features = np.array(features_of(reward, info, self.feature_names), float)
-                moves.append(Move(before, action, after, features, bool(ended), seen, masked))
+                move = Move(before, action, after, reward, bool(ended), seen, masked)  # type: ignore[arg-type]
+                yield move, info, ended or stopped or step == spaces.horizon - 1
                 if ended or stopped:
                     break
                 before = after
-        return moves

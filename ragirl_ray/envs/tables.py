@@ -20,13 +20,14 @@ def table_of(survey: Survey, spaces: Spaces) -> FiniteMDP | None:
     needed = "P", "initial_state_distrib", *["action_mask"] * spaces.masked
     if (
         not all(isinstance(space, gym.spaces.Discrete) and not space.start for space in both)
+        or survey.features.keyed
         or not all(hasattr(env, name) for name in needed)
         or not all(type(each) in TRANSPARENT for each in wrappers(survey.env))
         or getattr(env, "fickle_passenger", False)  # Taxi's changes its goal outside the table
     ):
         return None
     try:
-        task = _read(env, int(both[0].n), spaces, survey.feature_names)
+        task = _read(env, int(both[0].n), spaces, survey.features.names)
     except (LookupError, TypeError, ValueError):  # `P` is something else
         return None
     return task if all(_holds(task, move) for move in survey.moves) else None

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ragirl_ray.envs.batched import BatchedEnv, Defaults, Step, default_temperature, time_left
-from ragirl_ray.envs.making import features_of, make
+from ragirl_ray.envs.making import CREATORS, make
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.envs.survey import Survey
 
@@ -21,7 +21,7 @@ class UserEnv(BatchedEnv):
         self, count: int, siblings: int, survey: Survey, spaces: Spaces, weights: np.ndarray
     ) -> None:
         self.survey, self.spaces, self.weights = survey, spaces, weights
-        self.horizon, self.feature_names = spaces.horizon, survey.feature_names
+        self.horizon, self.feature_names = spaces.horizon, survey.features.names
         self.masked, self.box = spaces.masked, spaces.box
         self.can_end = any(move.ended for move in survey.moves)
         self._declare(count, siblings, spaces.observed, spaces.policy_actions)
@@ -68,7 +68,7 @@ class Copies(UserEnv):
         features, native = np.zeros((self.num_envs, len(self.weights))), self.spaces.each(actions)
         for i in np.flatnonzero(~self.finished).tolist():
             observation, reward, ended, stopped, info = self.copies[i].step(native[i])
-            features[i] = features_of(reward, info, self.feature_names)
+            features[i] = self.survey.features(reward, info)
             if ended or stopped or self.steps == self.horizon:
                 self.finished[i] = True
             else:
@@ -91,8 +91,10 @@ class Vector(UserEnv):
     @staticmethod
     def suits(survey: Survey, spaces: Spaces) -> bool:
         spec = survey.env.spec
-        named = spec and survey.name.endswith(spec.id)  # a factory may have changed what it made
+        # A factory may have changed what it made.
+        named = spec and survey.name.endswith(spec.id) and survey.name not in CREATORS
         plain = isinstance(spaces.observations, gym.spaces.Box) and not spaces.masked
+        plain &= not survey.features.keyed  # its own vector environment may give another `info`
         return bool(spec and named and plain and spec.vector_entry_point) and not (
             spec and spec.additional_wrappers
         )
@@ -105,7 +107,7 @@ class Vector(UserEnv):
 
     def advance(self, actions: np.ndarray) -> Step:
         observations, rewards, ended, stopped, info = self.vector.step(self.spaces.native(actions))
-        features = features_of(rewards, info, self.feature_names, self.num_envs).astype(float)
+        features = self.survey.features(rewards, info, self.num_envs).astype(float)
         self.left -= 1
         return self._seen(observations), features, ended | stopped | (self.left <= 0)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from ragirl_ray.estimates import Result
+from ragirl_ray.estimates import Progress, Result, Returns
 from ragirl_ray.report.findings import family, grouped
 from ragirl_ray.report.marks import Chart, Look, distinct, frame, joined, key_beside, ramp
 from ragirl_ray.report.style import panels
@@ -27,6 +27,11 @@ def by_aversion(results: list[Result]) -> dict[str, list[Result]]:
     return grouped(ordered, lambda result: number(result.aversion or 0, 5))
 
 
+def earned(result: Result) -> Returns | Progress:
+    """By the saved policy. Formats 1 and 2 hold only the last batches of training."""
+    return result.returns or result.training[-1]
+
+
 def _learning(results: list[Result]) -> Chart:
     families = grouped(results, family)
     figure, axes = panels(3 * len(families), 3, (2.3, 1.35), gap=(0.85, 0.85), right=1.0, left=0.9)
@@ -39,22 +44,34 @@ def _learning(results: list[Result]) -> Chart:
         axes[3 * row].set_title(plain(name, 90))
         key_beside(axes[3 * row + 2], looks, "aversion")
     caption = (
-        "A line for each expert. An expert is ready to invert when its gradient norm has stopped "
-        "falling: the method assumes that it has nothing left to gain."
+        "A line for each expert, through its batches of training. "
+        + "A ring is the saved policy, from its sampled episodes. "
+        * any(r.returns for r in results)
+        + "An expert is ready to invert when its gradient norm has stopped falling: the method "
+        "assumes that it has nothing left to gain."
     )
     return Chart("learning", "Learning curves", caption, figure)
 
 
 def _curves(ax: Axes, field: str, levels: dict[str, list[Result]], looks: dict[str, Look]) -> None:
     lines = {level: joined(_curve(r, field) for r in experts) for level, experts in levels.items()}
+    saved = [
+        (level, r.training[-1].steps / 1e6, getattr(r.returns, field))
+        for level, experts in levels.items()
+        for r in experts
+        if hasattr(r.returns, field)
+    ]
     steps, values = np.concatenate(list(lines.values()), axis=1)
     frame(ax, "x", [0, np.nanmax(steps)])
-    frame(ax, "y", values)
+    frame(ax, "y", [*values, *(value for _, _, value in saved)])
     ax.grid(True, axis="y")
     for index, (level, line) in enumerate(lines.items()):
         stride = max(1, len(levels[level][0].training[:MOST_POINTS]) // 4)
         every = (index * stride // len(lines), stride)  # staggered, so that none hides another
         ax.plot(*line, lw=0.9, ms=3.5, markevery=every, **looks[level])
+    for level, members in grouped(saved, lambda each: each[0]).items():
+        _, x, y = zip(*members, strict=True)
+        ax.plot(x, y, "o", ms=7, mfc="none", color=looks[level]["color"], clip_on=False)
 
 
 def _curve(result: Result, field: str) -> list[tuple[float, float]]:
@@ -71,16 +88,19 @@ def _frontiers(results: list[Result]) -> Chart:
         measures = grouped(experts, lambda result: result.risk)
         looks = {str(risk): distinct(risks.index(risk)) for risk in measures}
         for ax, (field, label) in zip(axes[2 * row :], FRONTIERS.items(), strict=False):
-            frame(ax, "x", (getattr(result.training[-1], field) for result in experts))
-            frame(ax, "y", (result.training[-1].mean for result in experts))
+            frame(ax, "x", (getattr(earned(result), field) for result in experts))
+            frame(ax, "y", (earned(result).mean for result in experts))
             taken: list[np.ndarray] = []
             for risk, group in measures.items():
                 _frontier(ax, field, group, distinct(risks.index(risk)), taken)
             ax.set(title=f"{plain(env, 28)}: mean-{field}", xlabel=label, ylabel="mean return")
             ax.grid(True)
         key_beside(axes[2 * row + 1], looks, "trained on")
+    point = "an expert's saved policy, from its sampled episodes"
+    if not all(result.returns for result in results):
+        point = "an expert's last batches of training (run the sweep again for its saved policy)"
     caption = (
-        "Each point is an expert at the end of training, labelled with its aversion where there "
+        f"Each point is {point}, labelled with its aversion where there "
         "is room; the line joins each aversion's average. More aversion should move it left, to "
         "less risk, at a cost in mean return."
     )
@@ -92,7 +112,7 @@ def _frontier(
 ) -> None:
     """`taken` collects the pixels at which the panel already has a label."""
     levels = {
-        level: np.array([(getattr(r.training[-1], field), r.training[-1].mean) for r in group])
+        level: np.array([(getattr(earned(r), field), earned(r).mean) for r in group])
         for level, group in by_aversion(experts).items()
     }
     centres = {level: points.mean(0) for level, points in levels.items()}

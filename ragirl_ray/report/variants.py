@@ -26,6 +26,7 @@ def _settings(expert: str, resolved: dict[str, Any]) -> dict[str, str]:
     own = resolved["experts"][expert]
     env = resolved["environments"][own["env"]]
     found = env["options"] | own["training"] | {key: own[key] for key in SETTINGS}
+    found["siblings"] = own.get("siblings")
     found |= {f"fixed {name}": value for name, value in own["fix"].items()}
     found |= {f"weight:{name}": value for name, value in (env["weights"] or {}).items()}
     found["horizon"] = env["horizon"] or found.get("horizon")

@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from ragirl_ray.errors import InputError
 from ragirl_ray.store.folder import Folder, Location
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "run.json"
 
 Command = Literal["sweep", "infer", "recover"]

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from ragirl_ray.envs import EnvSpec
-from ragirl_ray.envs.making import features_of, make
+from ragirl_ray.envs.making import make
 from ragirl_ray.store.record import file_digest
 
 REPLAYED_STEPS = 500
@@ -71,7 +71,7 @@ def _replay(spec: EnvSpec) -> str:
         seen.update(_bytes(gym.spaces.flatten(env.observation_space, observation)))
         action = spaces.random_action(observation, info)
         observation, reward, ended, stopped, info = env.step(action)
-        seen.update(_bytes(features_of(reward, info, tuple(spec.weights or ()))))
+        seen.update(_bytes(spec.survey.features(reward, info)))
         left = 0 if ended or stopped else left - 1
     return seen.hexdigest()
 

@@ -81,7 +81,7 @@ def in_words(bundle: Bundle) -> str:
 
 def check_nodes(folder: Folder, plans: list[Plan]) -> None:
     """Every node must read and write the run folder, and build each user's environment."""
-    users = list({id(p.expert.env): p for p in plans if p.expert.env.weights}.values())
+    users = list({id(p.expert.env): p for p in plans if p.expert.env.users_code}.values())
     folder.write(marker := draft_name(), b"")
     probes = {
         _probe.options(

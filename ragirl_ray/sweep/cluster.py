@@ -18,6 +18,7 @@ from ray._private import ray_constants, services
 from ray.exceptions import AuthenticationError
 
 from ragirl_ray.errors import InputError, WorkError
+from ragirl_ray.sweep.registered import names_kept
 
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -88,6 +89,7 @@ def connect(
     address = resolve_address(address, cpus)
     with ExitStack() as stack:
         if not ray.is_initialized():
+            stack.enter_context(names_kept())
             if address == "local":
                 stack.enter_context(environment(_PRIVATE))
                 stack.enter_context(_asking_no_cloud())

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ragirl_ray.errors import InputError, WorkError, unknown
 from ragirl_ray.estimates import Result, to_table
+from ragirl_ray.paths import expanded
 from ragirl_ray.report import write_report
 from ragirl_ray.store.earlier import shelve_results
 from ragirl_ray.store.folder import Folder, Location
@@ -19,6 +20,7 @@ from ragirl_ray.store.output import begin, check_output, hold
 from ragirl_ray.store.record import RunRecord
 from ragirl_ray.store.results import write_results
 from ragirl_ray.store.status import Status, write_status
+from ragirl_ray.sweep.callbacks import make_callbacks
 from ragirl_ray.sweep.capacity import check_nodes, check_resources
 from ragirl_ray.sweep.cluster import connect, resolve_address
 from ragirl_ray.sweep.job import Job, find_job, read_job
@@ -62,10 +64,11 @@ def run_sweep(
     for stage in set(stages) - set(STAGES):
         raise unknown("stage", stage, STAGES)
     path = None if isinstance(job, Mapping) else find_job(job)
-    given = {"prices": prices and str(Path(prices).expanduser().absolute()), "start": start}
+    given = {"prices": prices and str(expanded(prices).absolute()), "start": start}
     given = {key: value for key, value in (given | {"end": end}).items() if value}
     checked = (read_job(path) if path else Job.checked(job)).with_options(seeds, given)
-    plans, folder = make_plans(checked, path.parent if path else Path.cwd()), Folder(out)
+    plans, folder = make_plans(checked, home := path.parent if path else Path.cwd()), Folder(out)
+    callbacks = make_callbacks(checked.callbacks, home) if "train" in stages else []
     resolve_address(address, cpus)
     check_output(folder, "sweep")
     if "train" not in stages:
@@ -81,11 +84,16 @@ def run_sweep(
         display = Display(status.experts, stages, quiet)
         with _published(folder, status, display):
             _introduce(status, folder, display, notes)
-            return to_table(_run(folder, record, works, stages, display))
+            return to_table(_run(folder, record, works, stages, display, callbacks))
 
 
 def _run(
-    folder: Folder, record: RunRecord, works: list[Work], stages: Sequence[str], display: Display
+    folder: Folder,
+    record: RunRecord,
+    works: list[Work],
+    stages: Sequence[str],
+    display: Display,
+    callbacks: list[Any],
 ) -> list[Result]:
     for work in works:
         work.files.clear_error()
@@ -95,9 +103,13 @@ def _run(
         if untrained := [work for work in works if not work.trained and "train" in stages]:
             from ragirl_ray.sweep.training import train  # Tune takes a second to import
 
-            train(record.title, untrained, folder, display)
+            train(record.title, untrained, folder, display, callbacks)
         sample_and_invert(works, stages, display)
-    results = [work.result for work in works if work.result and "invert" in stages]
+    results = [
+        work.result.model_copy(update={"settings": work.plan.settings})
+        for work in works
+        if work.result and "invert" in stages
+    ]
     if results:
         write_results(folder, results)  # first: the numbers outlive a fault in the figures
         write_report(folder, results, record)

@@ -1,18 +1,22 @@
 """The job file: find it, read it and check its keys. docs/jobs.md describes each one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
 from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.paths import expanded
 from ragirl_ray.readers.yaml_file import Loader, read_yaml
+from ragirl_ray.sweep.grid import GRID, points
 
 MOST_EXPERTS = 10_000
 MOST_EPISODES = 20_000_000  # of one expert
+MOST_SIBLINGS = 32
 
 Bundle = dict[str, float]  # amounts of resources, by Ray's names for them
 
@@ -85,46 +89,101 @@ class Resources(Section):
     task: Need = Need()
 
 
+class Recovered(Section):
+    """A folder of `infer`, and which of its groups."""
+
+    folder: str
+    group: str | None = None
+
+
+def _folder(value: Any) -> Any:
+    return value if isinstance(value, Mapping | Recovered) else {"folder": str(value)}
+
+
 class Experiment(Section):
+    """One point of its grid."""
+
     env: str
     env_options: dict[str, Any] = {}
     weights: dict[str, Number] | None = None
     horizon: Annotated[Whole, Field(ge=1)] | None = None
-    risk: str
+    objective: Annotated[Recovered, BeforeValidator(_folder)] | None = None
+    risk: str = ""  # only `objective` may leave this and `aversion` empty
     risk_options: dict[str, Number] = {}
-    aversion: Annotated[list[Number], BeforeValidator(_listed), Field(min_length=1)]
+    aversion: Annotated[list[Number], BeforeValidator(_listed), Field(min_length=1)] = []
     temperature: Number | None = None
     gamma: Number = 1.0
     episodes: Annotated[Whole, Field(ge=1, le=MOST_EPISODES)] | None = None
+    siblings: Annotated[Whole, Field(ge=1, le=MOST_SIBLINGS)] | None = None
     training: dict[str, Any] = {}
     methods: Names | None = None
     fit: Names | None = None
     fix: dict[str, Number] | None = None
     resources: Resources | None = None
 
+    @property
+    def label(self) -> str:
+        """`risk`, with its options."""
+        options = ", ".join(f"{key}={value}" for key, value in self.risk_options.items())
+        return f"{self.risk}({options})" if options else self.risk
+
 
 class Job(Section):
     name: str = "sweep"
     seeds: Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)] = [0]
     resources: Resources = Resources()
-    experiments: Annotated[list[Experiment], Field(min_length=1)]
+    callbacks: Annotated[list[Any], BeforeValidator(_listed), Field(exclude=True)] = []
+    experiments: Annotated[list[Experiment], Field(min_length=1)]  # each point of each grid
+
+    _written: list[Any] = []  # the experiments, with their grids
+    _origins: list[tuple[int, dict[str, Any]]] = []
+
+    @property
+    def origins(self) -> list[tuple[int, dict[str, Any]]]:
+        """For each of `experiments`, its place in the file and what its grids chose."""
+        return self._origins
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For the record. It has no callback, since those decide no result and may hold keys."""
+        fields = self.model_dump(mode="json", exclude_unset=True)
+        if len(self._written) < len(self._origins) or any(chosen for _, chosen in self._origins):
+            fields["experiments"] = self._written
+        return fields
 
     @classmethod
     def checked(cls, fields: Any) -> Self:
         if not isinstance(fields, Mapping):
             raise InputError("A job needs the key `experiments`, with a list under it.")
+        fields, written = dict(fields), fields.get("experiments")
+        if isinstance(seeds := fields.get("seeds"), Mapping) and GRID in seeds:
+            fields["seeds"] = [point.value for point in points(seeds, MOST_EXPERTS + 1, ("seeds",))]
+        origins: list[Any] = []
+        if isinstance(written, list | tuple):
+            origins, fields["experiments"] = _points_of(written)
+        return cls._validated(fields, origins, _plain(written))
+
+    @classmethod
+    def _validated(cls, fields: dict[str, Any], origins: list[Any], written: Any) -> Self:
+        places = [place for place, _ in origins]
         try:
             job = cls.model_validate(fields)
         except ValidationError as error:
-            raise described(error) from None
-        count = len(job.seeds) * sum(len(e.aversion) for e in job.experiments)
+            raise described(error, places) from None
+        for place, experiment in zip(places, job.experiments, strict=True):
+            needed = ["risk"] * bool(experiment.risk_options or not experiment.objective)
+            for key in needed + ["aversion"] * (not experiment.objective):
+                if not getattr(experiment, key):
+                    raise InputError(f"experiments[{place}].{key} is missing.")
+        count = len(job.seeds) * sum(len(e.aversion) or 1 for e in job.experiments)
         if count > MOST_EXPERTS:
             raise InputError(f"experiments: {count} experts are past the limit of {MOST_EXPERTS}.")
+        job._origins, job._written = origins, written
         return job
 
     def with_options(self, seeds: list[int] | None, prices: Mapping[str, Any]) -> Self:
         """This job with other seeds, and with `prices` among each trading experiment's options."""
-        fields = self.model_dump(exclude_unset=True)
+        fields = self.model_dump(exclude_unset=True) | {"callbacks": self.callbacks}
         if seeds is not None:
             fields["seeds"] = seeds
         trading = [e for e in fields["experiments"] if e["env"].lower() == "trading"]
@@ -132,19 +191,58 @@ class Job(Section):
             raise InputError(f"--{next(iter(prices))} is for trading, and this job has none.")
         for experiment in trading if prices else []:
             experiment["env_options"] = {**experiment.get("env_options", {}), **prices}
-        return self.checked(fields)
+        return self._validated(fields, self._origins, self._written)
 
 
-def described(error: ValidationError) -> InputError:
-    """The first fault, by its key. A misspelt key comes before the missing key that it causes."""
+def _points_of(written: Sequence[Any]) -> tuple[list[tuple[int, dict[str, Any]]], list[Any]]:
+    """Each point's origin, and its keys."""
+    origins: list[tuple[int, dict[str, Any]]] = []
+    experiments = []
+    for place, experiment in enumerate(written):
+        try:
+            for keys, chosen in points(experiment, MOST_EXPERTS + 1):
+                origins.append((place, _plain(chosen)))
+                experiments.append(keys)
+        except InputError as error:
+            raise InputError(f"experiments[{place}]: {error}") from None
+        except RecursionError:
+            raise InputError(f"experiments[{place}] contains itself.") from None
+        if len(origins) > MOST_EXPERTS:
+            raise InputError(f"experiments: the grid is past the limit of {MOST_EXPERTS} experts.")
+    return origins, experiments
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it."""
+
+    def listed(other: Any) -> Any:
+        if isinstance(other, range) or hasattr(other, "tolist"):
+            return list(other) if isinstance(other, range) else other.tolist()
+        raise InputError(
+            f"A job holds numbers, text, lists and mappings, and no {type(other).__name__}. To try "
+            f"several values, write {{{GRID}: [...]}}."
+        )
+
+    return to_jsonable_python(value, fallback=listed, bytes_mode="hex")
+
+
+def described(error: ValidationError, places: Sequence[int] = ()) -> InputError:
+    """The first fault, by its key. A misspelt key comes before the missing key that it causes.
+
+    `places` has each experiment's place in the file.
+    """
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    *above, last = fault["loc"] or ("",)
-    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in fault["loc"]).lstrip(".")
+    path: list[Any] = list(fault["loc"])
+    if places and path[0] == "experiments" and path[1:]:
+        path[1] = places[path[1]]
+    *above, last = path or ("",)
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     if fault["type"] == "extra_forbidden":
         sections: dict[str, type[Section]] = {
             "": Job,
             "experiments": Experiment,
             "resources": Resources,
+            "objective": Recovered,
         }
         section = sections.get(next((p for p in above[::-1] if isinstance(p, str)), ""), Need)
         return InputError(f"{key}: {unknown('key', str(last), section.model_fields)}")
@@ -177,7 +275,7 @@ for _kind, _pattern in {"int": r"\d+", "float": r"\d+\.?\d*[eE][-+]?\d+"}.items(
 
 def find_job(name: str | Path) -> Path:
     """A file, or else one of the jobs that come with the package."""
-    if (path := Path(name).expanduser()).is_file():
+    if (path := expanded(name)).is_file():
         return path.absolute()
     package = Path(__file__).parents[1]
     home = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"

@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from ragirl_ray import envs
+from ragirl_ray.envs.making import CREATORS
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.errors import InputError
 from ragirl_ray.experts.settings import Expert
@@ -19,6 +21,8 @@ from ragirl_ray.store.record import FORMAT, RunRecord, digest, versions
 from ragirl_ray.sweep.behaviour import behaviour_of, watching
 from ragirl_ray.sweep.inversion import Inversion
 from ragirl_ray.sweep.job import Bundle, Experiment, Job, Resources, described, refuse_grouped
+from ragirl_ray.sweep.recovered import with_objective
+from ragirl_ray.sweep.registered import creator_of
 from ragirl_ray.sweep.sampling import shard_count
 from ragirl_ray.sweep.source import (
     Source,
@@ -41,12 +45,14 @@ class Plan:
     inversion: Inversion
     resources: Resources
     release: str  # of ragirl: another may invert differently
+    siblings: int = SIBLINGS  # in the sample; training has its own
+    settings: dict[str, Any] = field(default_factory=dict)  # what the job's grids chose for it
 
     @cached_property
     def key(self) -> str:
         """A hash of all that decides the result."""
         inversion = self.inversion.model_dump_json(), self.source.digest
-        return digest(self.id, self.episodes, inversion, self.release, FORMAT)
+        return digest(self.id, self.episodes, self.siblings, inversion, self.release, FORMAT)
 
     @property
     def course(self) -> str:
@@ -63,7 +69,8 @@ class Plan:
         return [{"memory": 2**20}, *[need] * runners] if runners > 1 else [need]
 
     def sample_key(self, policy: str) -> str:
-        return digest(policy, self.episodes, self.shards)
+        other = [self.siblings] * (self.siblings != SIBLINGS)  # so that stored samples keep theirs
+        return digest(policy, self.episodes, self.shards, *other)
 
     def result_key(self, policy: str) -> str:
         return digest(policy, self.key)
@@ -76,13 +83,17 @@ def make_plans(job: Job, folder: Path) -> list[Plan]:
     keys: set[str] = set()
     specs: dict[str, tuple[envs.EnvSpec, Source]] = {}
     forget_modules()
-    for number, experiment in enumerate(job.experiments):
-        with _under(f"experiments[{number}]"):
+    for (place, settings), experiment in zip(job.origins, job.experiments, strict=True):
+        chosen = ", ".join(f"{path} = {value}" for path, value in settings.items())
+        with _under(f"experiments[{place}]" + f" with {chosen}" * bool(chosen)):
             if any(
                 ":" in name for name in (experiment.env, experiment.risk, *(experiment.fit or []))
             ):
                 search_first(Path.cwd())
                 search_first(folder)
+            if experiment.objective:
+                with _under("objective"):
+                    experiment = with_objective(experiment, folder)
             about = experiment.model_dump_json(include={"env", "env_options", "weights", "horizon"})
             if about not in specs:
                 specs[about] = _environment(experiment, folder)
@@ -90,12 +101,12 @@ def make_plans(job: Job, folder: Path) -> list[Plan]:
                 if plan.key in keys:
                     raise InputError(
                         f"aversion {plan.expert.aversion:g} with seed {plan.expert.seed} is listed "
-                        "twice. Remove one from `aversion` or `seeds`."
+                        "twice. Remove one from `aversion`, `seeds` or a grid."
                     )
                 keys.add(plan.key)
                 repeats[plan.id] += 1  # one expert may be sampled or inverted in several ways
                 name = plan.id if repeats[plan.id] == 1 else f"{plan.id}-{repeats[plan.id]}"
-                plans[name] = replace(plan, id=name)
+                plans[name] = replace(plan, id=name, settings=settings)
     return list(plans.values())
 
 
@@ -112,6 +123,9 @@ def _under(key: str) -> Iterator[None]:
 
 def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, Source]:
     options, opened = dict(sorted(experiment.env_options.items())), {}  # type: ignore[var-annotated]
+    CREATORS.pop(experiment.env, None)
+    if creator := creator_of(experiment.env):
+        CREATORS[experiment.env] = creator
     with watching(opened):
         spec = envs.resolve(experiment.env, options, folder, experiment.weights, experiment.horizon)
     refuse_grouped("env_options", options, spec.options)
@@ -121,13 +135,13 @@ def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, So
         behaviour = behaviour_of(spec, opened)
     except Exception as error:  # the user's own code may raise anything
         raise InputError(f"env: {spec.name} failed to run: {error!r}") from error
-    return spec, replace(source_of(spec.name), behaviour=tuple(behaviour.items()))
+    return spec, replace(source_of(spec), behaviour=tuple(behaviour.items()))
 
 
 def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source) -> Iterator[Plan]:
-    options = ", ".join(f"{key}={value}" for key, value in experiment.risk_options.items())
+    _check_honoured(experiment, env)
     with _under("risk"):
-        risk = measure(f"{experiment.risk}({options})" if options else experiment.risk).label
+        risk = measure(experiment.label).label
         trains = source + source_of_preferences([risk])
     with _under("fit"):
         for label in experiment.fit or []:
@@ -136,7 +150,7 @@ def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source)
     asked = experiment.model_dump(include={"methods", "fit", "fix"}, exclude_none=True)
     inversion, release = Inversion(**asked), versions()["ragirl-ray"]
     episodes = experiment.episodes or env.defaults.episodes
-    episodes += -episodes % SIBLINGS
+    episodes += -episodes % (siblings := experiment.siblings or SIBLINGS)
     shared = experiment.model_dump(include={"temperature", "gamma", "training"})
     resources = experiment.resources or job.resources
     for aversion in experiment.aversion:
@@ -144,8 +158,18 @@ def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source)
             expert = Expert.create(env, risk, aversion, seed, **shared)
             refuse_grouped("training", experiment.training, dict(expert.training))
             inversion.check(expert)
-            name, shards = _name(expert, trains), shard_count(expert, episodes)
-            yield Plan(name, expert, runs, episodes, shards, inversion, resources, release)
+            name, shards = _name(expert, trains), shard_count(expert, episodes, siblings)
+            yield Plan(
+                name, expert, runs, episodes, shards, inversion, resources, release, siblings
+            )
+
+
+def _check_honoured(experiment: Experiment, env: envs.EnvSpec) -> None:
+    if (size := experiment.siblings or 1) > 1 and env.build(size, size).siblings != size:
+        raise InputError(f"siblings: the episodes of {env.name} are always independent.")
+    unpaid = [name for name in env.example.feature_names if name not in (experiment.weights or ())]
+    if experiment.objective and unpaid:
+        raise InputError(f"objective: it has no weight for {unpaid[0]}. Give one in `weights`.")
 
 
 def _name(expert: Expert, source: Source) -> str:
@@ -167,13 +191,14 @@ def make_record(job: Job, plans: list[Plan], typed: Sequence[str] = ()) -> RunRe
     experts = {
         plan.id: plan.expert.model_dump(mode="json", exclude={"env"})
         | {"env": names[id(plan.expert.env)], "episodes": plan.episodes, "shards": plan.shards}
+        | {"siblings": plan.siblings}
         | plan.inversion.model_dump(mode="json")
         for plan in plans
     }
     return RunRecord(
         command="sweep",
         title=job.name,
-        settings=job.model_dump(mode="json", exclude_unset=True),
+        settings=job.settings,
         resolved={"experts": experts, "environments": environments},
         keys=[plan.key for plan in plans],
         typed=list(typed),

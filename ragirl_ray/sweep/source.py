@@ -13,8 +13,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium as gym
+from ray import cloudpickle
 
+from ragirl_ray.envs import EnvSpec
+from ragirl_ray.envs.making import CREATORS
 from ragirl_ray.errors import InputError
+from ragirl_ray.sweep.registered import fingerprint
 
 _in_use: dict[str, bytes] = {}  # the text of each user's module that this process has imported
 _read: dict[str, str] = {}  # the hashes of the data that those modules may have kept
@@ -28,6 +32,7 @@ class Source:
     files: tuple[tuple[str, bytes], ...] = ()  # its modules there, by relative path
     installed: str = ""  # for an installed package, which is not sent: its version
     behaviour: tuple[tuple[str, str], ...] = ()  # of an environment: see behaviour.py
+    creators: tuple[tuple[str, bytes], ...] = ()  # from `tune.register_env`, pickled, by name
 
     @property
     def digest(self) -> str:
@@ -39,6 +44,7 @@ class Source:
             tuple(sorted(dict(self.files + other.files).items())),
             " ".join(filter(None, [self.installed, other.installed])),
             self.behaviour + other.behaviour,
+            self.creators + other.creators,
         )
 
     @property
@@ -50,8 +56,12 @@ class Source:
 
     def install(self) -> None:
         """Make this version of the modules the one that the process imports."""
-        if not self.files:
-            return
+        if self.files:
+            self._install_modules()
+        CREATORS.clear()
+        CREATORS.update((name, cloudpickle.loads(data)) for name, data in self.creators)
+
+    def _install_modules(self) -> None:
         behaviour = dict(self.behaviour)
         if changes(_in_use, self.modules) or changes(_read, behaviour):
             forget_modules()
@@ -93,12 +103,27 @@ def search_first(folder: Path | str) -> None:
     invalidate_caches()
 
 
-def source_of(env: str) -> Source:
+def source_of(spec: EnvSpec) -> Source:
     """The modules behind an environment that has been built in this process."""
+    if (env := spec.name) in CREATORS:
+        return _of_creator(env, type(spec.survey.env.unwrapped).__module__)
     if ":" in env:
         return _source_of(env.rpartition(":")[0])
     entry = gym.spec(env).entry_point
     return _source_of(entry.partition(":")[0] if isinstance(entry, str) else entry.__module__)
+
+
+def _of_creator(name: str, home: str) -> Source:
+    """What a script or notebook defines travels pickled. `home` is the environment's own module."""
+    code, modules = fingerprint(CREATORS[name])
+    pickled = Source(installed=code, creators=((name, cloudpickle.dumps(CREATORS[name])),))
+    sources = {
+        module: _source_of(module)
+        for module in sorted({home, *modules} - {"__main__"})
+        if module.partition(".")[0] not in (*sys.stdlib_module_names, "ragirl_ray")
+        if getattr(sys.modules.get(module), "__file__", None)
+    }
+    return sum((each for module, each in sources.items() if each.files or module == home), pickled)
 
 
 def source_of_preferences(labels: Iterable[str]) -> Source:

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.inversion import invert_expert, route
 from ragirl_ray.sweep.job import Bundle
 from ragirl_ray.sweep.plan import Plan
-from ragirl_ray.sweep.sampling import sample_shard
+from ragirl_ray.sweep.sampling import returns_of, sample_shard
 from ragirl_ray.sweep.source import Source
 
 RETRIES = 3  # of a trial or task whose process or node died
@@ -97,8 +98,9 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
         aversion=expert.aversion,
         converged=trained.converged,
         training=trained.history,
+        returns=returns_of(expert.objective, shards()),
         route=route(expert, known),
-        warnings=training_warnings(expert, next(shards())),
+        warnings=training_warnings(expert, replace(next(shards()), siblings=1)),
     )
 
 
@@ -108,6 +110,7 @@ def _shard(files: ExpertFiles, plan: Plan, policy: str, index: int) -> bytes | m
     if stored := files.shard(key, index):
         return stored
     sink = pa.BufferOutputStream()
-    write_shard(sample_shard(plan.expert, files.policy(policy), plan.episodes, index), sink)
+    table = sample_shard(plan.expert, files.policy(policy), plan.episodes, index, plan.siblings)
+    write_shard(table, sink)
     files.save_shard(key, index, made := memoryview(sink.getvalue()))
     return made

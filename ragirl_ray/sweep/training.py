@@ -13,6 +13,7 @@ from ragirl_ray.errors import WorkError
 from ragirl_ray.store.folder import DiskFull, Folder, is_disk_full
 from ragirl_ray.sweep.capacity import live_nodes
 from ragirl_ray.sweep.cluster import environment, uninterrupted
+from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.tasks import LOST, RETRIES, Failure
 from ragirl_ray.sweep.trial import TrainExpert
@@ -27,7 +28,9 @@ _SETTINGS = {
 }
 
 
-def train(title: str, works: list[Work], folder: Folder, display: Display) -> None:
+def train(
+    title: str, works: list[Work], folder: Folder, display: Display, callbacks: list[Any]
+) -> None:
     """The run folder, not Tune, remembers what is finished: Tune cannot restore a changed grid."""
     plans = {work.plan.id: work.plan for work in works}
     nodes = [node["Resources"] for node in live_nodes()]
@@ -45,10 +48,11 @@ def train(title: str, works: list[Work], folder: Folder, display: Display) -> No
                     "run": title,
                     "expert": tune.grid_search(list(plans)),
                     "resources": tune.sample_from(lambda config: bundles[config["expert"]]),
+                    "settings": tune.sample_from(lambda config: _told(plans[config["expert"]])),
                 },
                 storage_path=folder.path("tune"),
                 storage_filesystem=folder.open(with_key=False)[0],  # it does pickle this
-                callbacks=[_Watcher(works, folder, display, pressed)],
+                callbacks=[_Watcher(works, folder, display, pressed), *callbacks],
                 checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_at_end=False),
                 max_failures=RETRIES,
                 raise_on_failed_trial=False,
@@ -57,12 +61,18 @@ def train(title: str, works: list[Work], folder: Folder, display: Display) -> No
                 trial_dirname_creator=_expert,
                 verbose=0,
             )
-        except (OSError, RuntimeError, tune.TuneError) as error:
+        except Exception as error:  # a user's callback may raise anything
             if isinstance(error, WorkError):
                 raise
             if is_disk_full(error) or "No space left" in str(error):
                 raise DiskFull(folder.shown("tune")) from None
-            raise WorkError(f"Tune stopped: {error}") from error
+            raise WorkError(f"Tune stopped: {Failure.of(error).message}") from error
+
+
+def _told(plan: Plan) -> dict[str, Any]:
+    """What loggers record as a trial's parameters."""
+    own = plan.expert.model_dump(include={"risk", "aversion", "temperature", "gamma", "seed"})
+    return {"env": plan.expert.env.name} | own | plan.settings
 
 
 def _expert(trial: Any) -> str:

@@ -86,6 +86,17 @@ class Desk(gym.Env):
         return self.ban, {"action_mask": (np.int8([not self.ban, 1, 1]), np.ones(3, np.int8))}
 
 
+class Courier(Stake):
+    """Its reward is the fare. `info` tells the fuel, and a fine when there is one."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def step(self, action):
+        fine = {"fine": 3} if action and self.np_random.random() < 0.1 else {}
+        info = {"fuel": 0.5 * action, "road": "wet", **fine}
+        return np.zeros(1, np.float32), 1.0 + action, False, False, info
+
+
 def doubled_lake():
     return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 200 * reward - 4)
 

@@ -11,6 +11,7 @@ from ragirl_ray.rollout import rollout
 
 LADDER, WEIGHTS = "tests.envs.gambles:Ladder", {"prize": 1, "effort": 0.5}
 DESK, COIN = "tests.envs.gambles:Desk", "tests.envs.gambles:Coin"
+COURIER = "tests.envs.gambles:Courier"
 PUMP = """
 options:
   pump: [{chance: 0.2, pays: -size}, {pays: 1, next: {size: size + 1}}]
@@ -43,6 +44,10 @@ def test_a_real_multi_objective_environment_runs_by_its_id():
         (LADDER, WEIGHTS, None, "horizon"),
         (LADDER, {"prize": 0, "effort": 1}, 3, "cannot be 0"),
         ("tests.envs.gambles:Stake", {"proft": 1}, 1, "no 'proft'"),
+        (COURIER, {"reward": 1, "feul": -1}, 3, "key of info .* Did you mean 'fuel'"),
+        (COURIER, {"fuell": -1}, 3, "Did you mean 'fuel'"),
+        (COURIER, {"road": 1}, 3, "road must be one number"),
+        ("portfolio", {"incme": 2}, None, "Did you mean 'income'"),
         ("no_such_module:make", WEIGHTS, 3, "No module named"),
     ],
 )
@@ -58,6 +63,16 @@ def resolved(name, horizon=None, **options):
 def random_episodes(spec, count, seed=0):
     env = spec.build(count)
     return rollout(env, env.opening_policy(env.single_observation_space.shape[0]), seed)
+
+
+def test_weights_name_keys_of_info_beside_the_reward():
+    spec = envs.resolve(COURIER, {}, Path(), {"fine": -1, "reward": 1, "fuel": -1}, 5)
+    episodes = random_episodes(envs.EnvSpec(**spec.model_dump()), 2_000)
+    (fine, fare, fuel), fast = episodes.features.T, episodes.actions
+    assert (fare == 1 + fast).all() and (fuel == 0.5 * fast).all() and not fine[fast == 0].any()
+    assert fine[fast == 1].mean() == pytest.approx(0.3, abs=0.08)
+    renamed = random_episodes(envs.resolve(COURIER, {}, Path(), {"fare": 1}, 5), 8)
+    assert (renamed.features[:, 0] == 1 + renamed.actions).all()
 
 
 def test_a_table_is_batched_and_gives_the_episodes_of_the_environment_itself():

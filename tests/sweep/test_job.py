@@ -52,6 +52,19 @@ def plans(folder, *experiments, **keys):
         ({"resources": {"task": {"cpu": 2}}}, "resources.task.cpu: .*Did you mean 'cpus'"),
         ({"env": "trading", "env_options": {"prices": "no.csv"}}, "env_options.prices.*no.csv"),
         ({"env": "trading", "horizon": 500, "env_options": {"prices": "prices.csv"}}, "too few"),
+        ({"horizon": 10**9}, "horizon: 1000000000 is past the limit of 2000"),
+        ({"env": "gridworld", "env_options": {"horizon": 10**9}}, "horizon: .* past the limit"),
+        ({"env": "buses", "horizon": 10**9}, "horizon: .* past the limit"),
+        (COINS | {"horizon": 10**9}, "horizon: .* past the limit"),
+        ({"siblings": 0}, "siblings"),
+        ({"env": "gridworld", "siblings": 2}, "siblings: .* always independent"),
+        ({"gamma": {"grid_search": []}}, r"\[0\]: gamma.grid_search needs a list"),
+        ({"gamma": {"grid_search": [1], "step": 1}}, "no key beside it"),
+        ({"gamma": {"grid_search": [1, "high"]}}, r"experiments\[0\].gamma: .*number"),
+        ({"gamma": {"grid_search": [1, 2]}}, r"experiments\[0\] with gamma = 2: gamma"),
+        ({"gamma": {"grid_search": [1, 1.0]}}, "listed twice"),
+        ({"training": dict.fromkeys("abcdefgh", {"grid_search": range(99)})}, "past the limit"),
+        ({"env_options": {"p_risk": object()}}, "and no object"),
         (COINS | {"env": "absent:Coins"}, "env: .*No module named 'absent'"),
         (COINS | {"weights": {"gain": 1, "cost": 1}}, "weights: .*'cost'"),
     ],
@@ -131,8 +144,11 @@ def test_the_manual_lists_every_key_and_its_examples_are_valid(job):
     manual = (ROOT / "docs/jobs.md").read_text()
     keys = [key for section in (Job, Experiment, Training) for key in section.model_fields]
     assert [key for key in keys if f"| `{key}` |" not in manual] == []
-    first, resources, own = map(yaml.safe_load, re.findall("```yaml\n(.*?)```", manual, re.DOTALL))
+    first, resources, grid, *_, own = map(
+        yaml.safe_load, re.findall("```yaml\n(.*?)```", manual, re.DOTALL)
+    )
     assert len(make_plans(Job.checked(first | resources), job.parent)) == 10
+    assert len(make_plans(Job.checked(grid), job.parent)) == 12
     assert len(make_plans(Job.checked(own), job.parent)) == 2
 
 
@@ -166,6 +182,14 @@ def test_ids_are_readable_and_do_not_depend_on_the_rest_of_the_job(tmp_path):
         ({"gamma": 0.9}, False, False, False),
         ({"aversion": 0.1000001}, False, False, False),
         ({"episodes": 40}, True, False, False),
+        ({"weights": {"spending": 2}}, False, False, False),
+        ({"siblings": 1}, True, False, False),
+        (
+            {"siblings": 4, "weights": {"income": 1}, "gamma": {"grid_search": [1]}},
+            True,
+            True,
+            True,
+        ),
         ({"fit": ["entropic"]}, True, True, False),
         ({"resources": {"trial": {"cpus": 2}}}, True, True, True),
         ({"gamma": 1, "risk": "Mean_Variance"}, True, True, True),

@@ -7,6 +7,7 @@ import re
 import duckdb
 import pandas as pd
 import pyarrow.dataset as ds
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ragirl_ray.store.results import read_results
@@ -59,6 +60,15 @@ def test_other_tools_open_the_episodes(reference):
     assert duckdb.execute(query, [f"{folder}/*/*.parquet"]).fetchone() == (steps,)
 
 
+def test_returns_are_those_of_the_stored_episodes_over_all_shards(reference):
+    result = read_results(reference.out)[-1]
+    rows = pd.read_parquet(reference.out / f"episodes/expert={result.expert}")
+    rewards = (rows["feature_profit"] + 7e-5 * rows["feature_turnover"]).astype(float)
+    returns = rewards.groupby(rows["episode"]).sum()
+    expected = returns.mean(), returns.var(ddof=0), rewards.var(ddof=0)
+    assert tuple(result.returns.model_dump().values()) == pytest.approx(expected, rel=1e-4)
+
+
 def test_tensorboard_has_each_experts_curves(reference):
     for result in read_results(reference.out):
         (trial,) = reference.out.glob(f"tune/*/{result.expert}")
@@ -70,7 +80,7 @@ def test_tensorboard_has_each_experts_curves(reference):
 
 def test_the_record_has_the_resolved_job(reference):
     record = json.loads((reference.out / "run.json").read_text())
-    assert record["format"] == 2
+    assert record["format"] == 3
     assert record["typed"][:2] == ["ragirl", "sweep"]
     assert record["versions"]["ray"].startswith("2.")
     *_, trading = record["resolved"]["experts"].values()

@@ -1,12 +1,16 @@
 """What a second run reuses, and what it must not. These share one Ray session."""
 
+import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium as gym
+import numpy as np
 import pyarrow.dataset as ds
 import pytest
 import yaml
+from ray import tune
 
 from ragirl_ray import InputError, WorkError, run_sweep
 from ragirl_ray.store.folder import Folder
@@ -122,6 +126,51 @@ def test_changed_data_edited_source_and_a_users_preference_reach_running_workers
     assert own.risk == "tastes:Wary"
     assert own["aversion"].estimate == pytest.approx(built_in["aversion"].estimate, abs=0.02)
     assert len(list(moved.glob(POLICIES))) == 5
+
+
+def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tmp_path):
+    class Toss(gym.Env):  # no worker can import it
+        observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+        def __init__(self, config):
+            self.prize = config["prize"] + config.worker_index
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return (
+                0,
+                action * self.prize * self.np_random.integers(2),
+                False,
+                False,
+                {"fee": action},
+            )
+
+    class Notes(tune.Callback):
+        seen = []
+
+        def on_trial_complete(self, trial, **_):
+            self.seen.append((trial.config["settings"]["env_options.prize"], trial.last_result))
+
+    tune.register_env("toss", Toss)
+    keys = yaml.safe_load("""{env: toss, env_options: {prize: {grid_search: [2, 3]}}, horizon: 2,
+        weights: {reward: 1, fee: -0.5}, risk: entropic, aversion: 0.5, temperature: 0.3,
+        episodes: 301, siblings: 1,
+        training: {batch_steps: 200, explore_batches: 3, polish_batches: 3}}""")
+    run_sweep({"experiments": [keys], "callbacks": [Notes()]}, tmp_path)
+    assert sorted(prize for prize, last in Notes.seen if last["steps"]) == [2, 3]
+    assert read_record(tmp_path).settings == {"experiments": [keys]}
+    rows = csv.DictReader(estimates(tmp_path).splitlines())
+    prizes = {row["expert"]: int(row["setting:env_options.prize"]) for row in rows}
+    assert list(prizes.values()) == [2, 3]
+    for result in read_results(tmp_path):
+        stored = ds.dataset(tmp_path / f"episodes/expert={result.expert}").to_table().to_pydict()
+        assert set(stored["feature_reward"]) == {0, prizes[result.expert]}
+        assert stored["cluster"] == stored["episode"] and stored["episode"][-1] == 300
+        paid = np.array(stored["feature_reward"]) - 0.5 * np.array(stored["feature_fee"])
+        assert result.returns.mean == pytest.approx(paid.sum() / 301)
 
 
 def test_the_stages_one_by_one_give_the_same_results(job, tmp_path, reference):

@@ -1,0 +1,65 @@
+"""Reads the reward's features from what a user's environment returns at each step."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Self
+
+import numpy as np
+
+from ragirl_ray.errors import InputError, unknown
+
+SCALAR = "reward"  # the name of the environment's own reward, and the one feature by default
+MISSPELT = 0.85  # a name that is this like a key of `info` was meant for it
+
+
+@dataclass(frozen=True)
+class Features:
+    names: tuple[str, ...]
+    keyed: bool = False  # the names are keys of `info`; one that a step leaves out is 0 there
+
+    @classmethod
+    def among(cls, names: tuple[str, ...], steps: Iterable[tuple[Any, Mapping]]) -> Self:
+        """Finds where these are, from some steps' rewards and infos."""
+        wanted, size = [name for name in names if name != SCALAR], len(names)
+        keys: dict[str, None] = {}
+        for reward, info in steps if wanted else ():
+            given = info.get("features", reward)
+            size = np.size(given)
+            if isinstance(given, Mapping):
+                size = len(names) * all(name in given for name in names)
+            if "features" in info and size == len(names):
+                return cls(names)
+            keys |= {key: None for key in info if isinstance(key, str)}
+            if all(name in keys for name in wanted):
+                return cls(names, keyed=True)
+        missing = [name for name in wanted if name not in keys]
+        if "features" not in keys and (
+            any(get_close_matches(name, keys, cutoff=MISSPELT) for name in missing)
+            or (keys and size != len(names) and (size == 1 or missing != wanted))
+        ):
+            raise unknown("key of info in weights:", missing[0], [*keys, SCALAR])
+        return cls(names)
+
+    def __call__(self, reward: Any, info: Mapping[str, Any], copies: int | None = None) -> Any:
+        """[feature], or [copy, feature] for a vector environment of so many `copies`."""
+        names, given = self.names, info.get("features", reward)
+        if self.keyed:
+            given = [reward if name == SCALAR else info.get(name, 0) for name in names]
+            for name, value in zip(names, given, strict=True):
+                if np.size(value) not in (1, copies) or np.asarray(value).dtype.kind not in "biuf":
+                    raise InputError(f"weights: {name} must be one number, and not {value!r}.")
+            given = np.transpose([np.resize(value, copies or 1) for value in given])
+        elif isinstance(given, Mapping):
+            if missing := [name for name in names if name not in given]:
+                raise InputError(
+                    f"weights: the features are {list(given)}, with no {missing[0]!r}."
+                )
+            given = np.transpose([given[name] for name in names])
+        if (size := np.size(given) // (copies or 1)) != len(names):
+            named = "none" if names == (SCALAR,) else len(names)
+            raise InputError(
+                f'weights: {named} are named, but a step gives {size} in info["features"] or its '
+                "reward. Name one weight for each, in order, or name keys of info."
+            )
+        return np.reshape(given, (copies, -1) if copies else -1)
