@@ -1,5 +1,6 @@
 """The job file's `objective`: what `infer` recovered, as the keys of an experiment."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from ragirl_ray.risk import measure
 from ragirl_ray.sweep.job import Experiment
 
 Row = dict[str, Any]  # of estimates.csv
+_log = logging.getLogger(__name__)
 
 
 def with_objective(experiment: Experiment, home: Path) -> Experiment:
@@ -97,13 +99,18 @@ def _unscoped(label: str) -> str:
 
 
 def _settled(fit: dict[str, Row], parameter: str) -> float:
-    """An estimate that may be quoted: one that is ok, or was held with no doubt of its sign."""
-    row = fit.get(parameter, {"estimate": None})
-    if row["estimate"] is not None and row["verdict"] in ("ok", None):
-        return row["estimate"]
-    state = "has no estimate" if row["estimate"] is None else f"is {row['verdict']}"
-    key = f"weights: {{{parameter[7:]}: VALUE}}" if parameter.startswith("weight:") else parameter
+    """An estimate that is ok. The temperature is only noise, so a rough one serves."""
+    row = fit.get(parameter, {})
+    value, verdict = row.get("estimate"), row.get("verdict")
+    if value is not None and verdict in ("ok", None):
+        return value
+    if value is not None and (parameter, verdict) == ("temperature", "not identified"):
+        _log.warning("objective: using a temperature of %.3g, which is not identified.", value)
+        return value
+    state = "has no estimate" if value is None else f"of {value:.3g} has the verdict '{verdict}'"
+    key = {"discount": "gamma"}.get(parameter, parameter)
+    if parameter.startswith("weight:"):
+        key = f"weights: {{{parameter.removeprefix('weight:')}: VALUE}}"
     raise InputError(
-        f"its {parameter} {state.replace('is misfit', 'is a misfit')}. To train all the same, give "
-        f"the experiment `{key.replace('discount', 'gamma')}`."
+        f"its {parameter} {state}. To train all the same, give the experiment `{key}`."
     )

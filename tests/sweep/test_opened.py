@@ -131,6 +131,7 @@ def test_an_objective_is_the_best_fit_and_the_job_may_change_any_of_it(tmp_path)
     other = recovered(tmp_path, *fits, risk="entropic", gamma=1, weights={"spending": 2}).objective
     assert (other.aversion, other.gamma, other.weights.tolist()) == (2, 1, [1, 2])
     assert recovered(tmp_path, fit(doubted=["aversion"]), aversion=0.1).aversion == 0.1
+    assert recovered(tmp_path, fit(doubted=["temperature"])).temperature == 0.03
     chosen = {"folder": "fit", "group": "b"}
     assert recovered(tmp_path, fit(discount=0.5), groups="ab", objective=chosen).gamma == 0.5
 
@@ -138,7 +139,7 @@ def test_an_objective_is_the_best_fit_and_the_job_may_change_any_of_it(tmp_path)
 @pytest.mark.parametrize(
     ("fitted", "keys", "message"),
     [
-        (fit(doubted=["aversion"]), {}, "aversion is not identified. .* `aversion`"),
+        (fit(doubted=["aversion"]), {}, "aversion of 0.4 .* 'not identified'.* `aversion`"),
         (fit(doubted=["weight:spending"]), {}, "weights: {spending: VALUE}"),
         (fit(), {"groups": "ab"}, "group: a"),
         (fit(), {"risk": "entropic"}, "Unknown fit 'entropic'"),
