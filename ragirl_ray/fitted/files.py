@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.readers.sources import files_of
+from ragirl_ray.readers.listing import files_of
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.record import is_run
 from ragirl_ray.store.results import as_csv

@@ -52,7 +52,11 @@ def from_frame(frame: Any, name: str = "the DataFrame") -> Table:
     levels = [level for level in frame.index.names if level and level not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
     columns = [_arrow(values) for _, values in frame.items()]
-    return from_arrow(name, pa.table(columns, list(map(str, frame.columns))))
+    table = from_arrow(name, pa.table(columns, list(map(str, frame.columns))))
+    for (label, values), column in zip(frame.items(), columns, strict=True):
+        if values.dtype == object and column.type == pa.string():
+            table.numeric[str(label)] = np.array([isinstance(cell, float) for cell in values])
+    return table
 
 
 def _arrow(values: Any) -> pa.Array:

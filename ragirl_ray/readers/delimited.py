@@ -1,6 +1,7 @@
 """Delimited text to a table of text: the separator, the header's place and the rows' numbers."""
 
 import csv
+import io
 import re
 from itertools import islice
 from operator import itemgetter
@@ -15,7 +16,8 @@ from ragirl_ray.readers.table import Table, loose
 from ragirl_ray.spreadsheet import unguarded
 
 HEADER_LINES = 100
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
+QUOTED = r'(?<![^,;\t| \r\n])"(?:[^"]|""){0,2000}+"(?![^,;\t| \r\n])'  # a whole cell
+LINE = re.compile(rf'(?:[^"\r\n]+|{QUOTED}|")*+(?:\r\n?|\n|$)')  # a row, line breaks and all
 COUNTER = re.compile(r"trial|index|row|step|subj|person|partic|time|date|day|id$|^(t|n|nr|no)$")
 
 
@@ -76,7 +78,8 @@ def _head(text: str) -> list[str]:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    cells = csv.reader([line[:100_000].strip("\r\n")], delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(line[:100_000].strip("\r\n"), newline="")
+    cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [unguarded(cell.strip()) for cell in next(cells, [])]
 
 

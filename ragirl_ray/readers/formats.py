@@ -1,12 +1,14 @@
 """One file as a table. Libraries read the format, the compression and the text."""
 
 import bz2
-import csv
 import gzip
 import io
 import json
 import lzma
+import re
 import zipfile
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,18 @@ from bs4 import UnicodeDammit
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.arrays import from_arrow, from_frame
 from ragirl_ray.readers.delimited import find_header, read_delimited
-from ragirl_ray.readers.table import Table, check_size
+from ragirl_ray.readers.table import Table, check_size, loose
+from ragirl_ray.readers.workbook import read_workbook
 
 MOST_BYTES = 2_000_000_000
+HEAD_BYTES = 1 << 16
 PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 PARQUET = (".parquet", ".pq", ".parq")
-FEATHER = (".feather", ".arrow")
+ARROW = (".feather", ".arrow", ".arrows", ".ipc")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
-TABLES = (".csv", ".tsv", ".txt", ".dat", ".dta", ".npz", *PARQUET, *FEATHER, *WORKBOOKS, *JSON)
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
+TABLES = (".dta", ".npz", ".zip", *TEXT, *PARQUET, *ARROW, *WORKBOOKS, *JSON)
 UNREAD = (".pkl", ".pickle", ".npy", ".pt", ".mat", ".rds", ".rda", ".rdata", ".sav", ".h5")
 
 
@@ -44,6 +49,36 @@ def read_file(path: Path, words: set[str], encoding: str | None = None) -> Table
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
+def is_table(path: Path) -> bool:
+    """Whether its name says that it is one."""
+    return _unpacked_name(path).suffix.lower() in TABLES
+
+
+def stem_of(path: Path) -> str:
+    """Its name without the format and the packing: sub01 of sub01.csv.gz."""
+    while path.suffix.lower() in (*TABLES, *PACKED):
+        path = path.with_suffix("")
+    return path.name
+
+
+def has_header(path: Path, words: set[str], every: bool = False) -> bool:
+    """Whether it starts as a table of text with some of the words as names, or with every one."""
+    with suppress(OSError, EOFError, lzma.LZMAError):
+        if path.is_file():  # a pipe would block
+            with PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+                text = file.read(HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
+            if _unpacked_name(path).suffix.lower() in JSON:  # records repeat their keys
+                keys = Counter(map(loose, re.findall(r'"([^"]+)"\s*:', text)))
+                return all(keys[word] > 1 for word in words)
+            plain, found, *_ = find_header(text.removeprefix("\ufeff"), words)[0]
+            return found == len(words) if every else bool(plain) or found > 1
+    return False
+
+
+def _unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in PACKED else path
+
+
 def _read(path: Path, words: set[str], encoding: str | None) -> Table:
     name = path.name
     if path.suffix.lower() in PARQUET:
@@ -53,14 +88,14 @@ def _read(path: Path, words: set[str], encoding: str | None) -> Table:
     suffix, data = _unpacked(path)
     if suffix in UNREAD:
         raise InputError(f"{suffix} files are not read. Save {name} as CSV or Parquet.")
-    if suffix in FEATHER:
+    if suffix in ARROW and data.startswith((b"ARROW1", b"FEA1")):
         return from_arrow(name, pyarrow.feather.read_table(pa.BufferReader(data)))
+    if suffix in ARROW:
+        return from_arrow(name, pa.ipc.open_stream(data).read_all())
     if suffix in WORKBOOKS:
-        return _workbook(name, data, words)
+        return read_workbook(name, data, words)
     if suffix == ".dta":
-        import pandas as pd
-
-        return from_frame(pd.read_stata(io.BytesIO(data), preserve_dtypes=False), name)
+        return _stata(name, data)
     text, notes = _decoded(name, data, encoding)
     del data
     table = _records(name, text, suffix) if suffix in JSON else read_delimited(name, text, words)
@@ -78,7 +113,7 @@ def _unpacked(path: Path) -> tuple[str, bytes]:
             raise InputError(f"{path.name} holds {len(names)} files. Unpack it into a folder.")
         inner, stream = names[0], archive.open(names[0])
     else:
-        inner = path.stem if suffix in PACKED else path.name
+        inner = _unpacked_name(path).name
         stream = PACKED.get(suffix, open)(path, "rb")
     with stream, io.BytesIO() as data:
         while piece := stream.read(1 << 24):
@@ -100,32 +135,31 @@ def _decoded(name: str, data: bytes, encoding: str | None) -> tuple[str, list[st
 
 
 def _records(name: str, text: str, suffix: str) -> Table:
+    """A JSON list of records, a mapping of columns, or one record on each line."""
     import pandas as pd
 
-    lines = suffix != ".json"
-    records = [json.loads(r) for r in text.split("\n") if r.strip()] if lines else json.loads(text)
-    return from_frame(pd.DataFrame(records, dtype=object), name)
+    try:
+        found = json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise
+        found = [json.loads(line) for line in re.split("[\r\n]", text) if line.strip()]
+    if isinstance(found, dict):
+        columns = suffix == ".json" and any(isinstance(x, list | dict) for x in found.values())
+        found = found if columns else [found]
+    return from_frame(pd.DataFrame(found, dtype=object), name)
 
 
-def _workbook(name: str, data: bytes, words: set[str]) -> Table:
-    """The sheet whose header fits best, read as the text that it would be saved as."""
-    from python_calamine import CalamineWorkbook
+def _stata(name: str, data: bytes) -> Table:
+    """With value labels as the values. pandas would refuse two codes that share a label."""
+    import pandas as pd
 
-    book, sheets = CalamineWorkbook.from_filelike(io.BytesIO(data)), {}
-    for sheet in book.sheet_names:
-        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
-        csv.writer(text := io.StringIO()).writerows(rows)
-        sheets[sheet] = text.getvalue()
-    merits = {sheet: find_header(text, words)[0][:2] for sheet, text in sheets.items()}
-    best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
-    if len(best) > 1:
-        raise InputError(
-            f"The sheets {best[0]!r} and {best[1]!r} of {name} could each be the table. "
-            "Save the one that is meant as a file, or each as a file in one folder."
-        )
-    table = read_delimited(name, sheets[best[0]], words)
-    if len(sheets) > 1:
-        table.note(f"The table is the sheet {best[0]!r}.")
-    return table
+    reader: Any = pd.read_stata(io.BytesIO(data), iterator=True)
+    with reader:
+        frame = reader.read(convert_categoricals=False, preserve_dtypes=False)
+        known = reader.value_labels()
+        for column, labelled in zip(frame.columns, reader._lbllist, strict=True):
+            if labels := known.get(labelled):
+                codes = frame[column].astype(object)
+                frame[column] = codes.map(labels).astype(object).fillna(codes)
+    return from_frame(frame, name)

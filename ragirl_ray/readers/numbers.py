@@ -1,4 +1,4 @@
-"""Numbers as people write them, with one decimal mark for a column."""
+"""Numbers as people write them, with one decimal mark for a column of a file."""
 
 import numpy as np
 import pyarrow as pa
@@ -46,15 +46,17 @@ def parse_numbers(table: Table, name: str) -> tuple[pa.Array, np.ndarray]:
     if not matches(text, r"\d").any():
         return pa.nulls(len(text), pa.float64()), np.asarray(text.is_valid())
     text = _tidy(text)
-    mark = table.decimal or _decimal_mark(table, name, text)
-    valid = matches(text, _pattern(mark))
-    other = np.asarray(text.is_valid()) & ~valid
-    if mark == "comma" and table.separator != ";" and valid.any():
+    commas = _decimal_commas(table, name, text)
+    plain, valid = pa.nulls(len(text), pa.string()), np.zeros(len(text), bool)
+    for mark, rows in zip(MARKS, (~commas, commas), strict=True):
+        if rows.any():
+            point, thousands = MARKS[mark]
+            valid |= (rows := rows & matches(text, _pattern(mark)))
+            written = pc.replace_substring(pc.replace_substring(text, thousands, ""), point, ".")
+            plain = pc.if_else(rows, written, plain)
+    if any(table.parts[file].separator != ";" for file in np.unique(table.owners[commas & valid])):
         table.note(f"The commas in {name!r} are read as decimal marks.")
-    if not valid.all():
-        text = pc.if_else(valid, text, None)
-    point, thousands = MARKS[mark]
-    text = pc.replace_substring(pc.replace_substring(text, thousands, ""), point, ".")
+    text, other = plain, np.asarray(text.is_valid()) & ~valid
     whole = matches(text, r"^-?\d{1,18}$").sum() == valid.sum()
     return text.cast(pa.int64() if whole else pa.float64()), other
 
@@ -66,14 +68,13 @@ def _pattern(mark: Decimal) -> str:
 
 
 def _as_programs_write(table: Table, name: str) -> pa.Array | None:
-    """The quick way, for a column of plain finite numbers whose first cells settle the mark."""
+    """The quick way, for a column of plain finite numbers whose files' first cells show a point."""
     column = table.cells[name]
     if not is_text(column):
         return None
-    head = column[:1000].cast(pa.string())
-    if matches(head, r"^-?\d+$").all():
+    if matches(column[:1000].cast(pa.string()), r"^-?\d+$").all():
         kind = pa.int64()
-    elif table.decimal != "comma" and _evidence(head)["point"]:
+    elif table.decimal != "comma" and _heads_show_points(table, name):
         kind = pa.float64()
     else:
         return None
@@ -82,6 +83,13 @@ def _as_programs_write(table: Table, name: str) -> pa.Array | None:
     except pa.ArrowInvalid:
         return None
     return numbers if pc.all(pc.is_finite(numbers)).as_py() else None
+
+
+def _heads_show_points(table: Table, name: str) -> bool:
+    starts = np.array([part.start for part in table.parts])
+    heads = np.flatnonzero(table.rows - starts[table.owners] < max(1000 // len(starts), 50))
+    shown = _shown(table.cells[name].take(heads).cast(pa.string()))[0]
+    return len(np.unique(table.owners[heads][shown])) == len(starts)
 
 
 def _tidy(text: pa.Array) -> pa.Array:
@@ -104,29 +112,47 @@ def _tidy(text: pa.Array) -> pa.Array:
     return text
 
 
-def _evidence(text: pa.Array) -> dict[Decimal, int]:
-    """For each decimal mark, how many cells are numbers with that mark alone."""
+def _shown(text: pa.Array) -> np.ndarray:
+    """[mark, row]: whether the cell is a number with that decimal mark alone."""
     point, comma = (matches(text, _pattern(mark)) for mark in MARKS)
-    return {"point": int((point & ~comma).sum()), "comma": int((comma & ~point).sum())}
+    return np.array([point & ~comma, comma & ~point])
 
 
-def _decimal_mark(table: Table, name: str, text: pa.Array) -> Decimal:
-    """The mark that the column shows, or else the one that the rest of the file shows."""
-    counts = _evidence(text)
-    if any(counts.values()):
-        return max(counts, key=lambda mark: counts[mark])
-    unclear = matches(text, _pattern("point")) & matches(text, "[.,]") & table.kept
-    if not unclear.any():
-        return "point"
-    others = [_evidence(_tidy(c.cast(pa.string()))) for c in table.cells.columns if is_text(c)]
-    shown = [mark for mark in MARKS if any(counts[mark] for counts in others)]
-    if len(shown) == 1 and (shown[0] == "point" or table.separator != ","):
-        return shown[0]
-    if not shown and table.separator != ";" and not matches(text, ",").any():
-        return "point"
-    first = int(unclear.argmax())
-    raise InputError(
-        f"{name!r} is ambiguous in {table.place(first)}: the mark in "
-        f"{text[first].as_py()!r} may start decimals or group thousands. "
-        "For a log, give --decimal point or --decimal comma; else save it without grouping."
-    )
+def _by_file(table: Table, cells: np.ndarray) -> np.ndarray:
+    """[file]: how many of these rows it has."""
+    return np.bincount(table.owners[cells], minlength=len(table.parts))
+
+
+def _evidence(table: Table, name: str, text: pa.Array) -> np.ndarray:
+    """[mark, file]: how many typed cells show it."""
+    return np.array([_by_file(table, rows & ~table.is_numeric(name)) for rows in _shown(text)])
+
+
+def _decimal_commas(table: Table, name: str, text: pa.Array) -> np.ndarray:
+    """[row]: whether its decimal mark is a comma. Each file is judged by itself."""
+    typed, separators = ~table.is_numeric(name), np.array([p.separator for p in table.parts])
+    if table.decimal and len(set(separators)) == 1:
+        return typed & (table.decimal == "comma")
+    points, commas = _evidence(table, name, text)
+    unclear = matches(text, _pattern("point")) & matches(text, "[.,]") & table.kept & typed
+    is_comma, is_open = commas > points, (points + commas == 0) & (_by_file(table, unclear) > 0)
+    if is_open.any():
+        columns = zip(table.cells.column_names, table.cells.columns, strict=True)
+        others = (_evidence(table, n, _tidy(c.cast(pa.string()))) for n, c in columns if is_text(c))
+        point, comma = sum(others, np.zeros((2, len(separators)))) > 0
+        shows_comma = comma & ~point & (separators != ",")
+        # With no sign either way, 1.234 is a decimal, but not where decimal commas are usual.
+        usual = (separators == ";") | np.isin(separators, separators[is_comma | shows_comma])
+        unsigned = ~point & ~comma & ~usual & (_by_file(table, matches(text, ",")) == 0)
+        if table.decimal:  # among files of several kinds, it is for those that leave a doubt
+            unsigned &= separators == ","
+        is_comma |= is_open & shows_comma
+        is_open &= ~(shows_comma | (point & ~comma) | unsigned)
+    if is_open.any() and not table.decimal:
+        first = int((unclear & is_open[table.owners]).argmax())
+        raise InputError(
+            f"{name!r} is ambiguous in {table.place(first)}: the mark in "
+            f"{text[first].as_py()!r} may start decimals or group thousands. "
+            "For a log, give --decimal point or --decimal comma; else save it without grouping."
+        )
+    return typed & np.where(is_open, table.decimal == "comma", is_comma)[table.owners]

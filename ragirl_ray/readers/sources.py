@@ -1,7 +1,5 @@
 """Whatever the user calls a log, opened as tables."""
 
-import glob
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +14,9 @@ from ragirl_ray.paths import expanded
 from ragirl_ray.readers.arrays import from_arrow, from_frame, from_mapping
 from ragirl_ray.readers.arrays_file import read_npz
 from ragirl_ray.readers.columns import Columns
-from ragirl_ray.readers.folders import natural, read_files, visible
-from ragirl_ray.readers.formats import TABLES, read_file
+from ragirl_ray.readers.folders import read_files
+from ragirl_ray.readers.formats import read_file
+from ragirl_ray.readers.listing import Listing
 from ragirl_ray.readers.minari_folder import data_folder, read_minari
 from ragirl_ray.readers.sweep_episodes import expert_folders
 from ragirl_ray.readers.table import Table, loose
@@ -50,9 +49,7 @@ def open_source(source: Any, columns: Columns) -> Iterator[Source]:
         and source
         and all(isinstance(p, str | Path) for p in source)
     ):
-        paths = [expanded(path).absolute() for path in source]
-        base = Path(os.path.commonpath([path.parent for path in paths]))
-        yield _files("the files", base, tuple(sorted(set(paths), key=natural)), columns)
+        yield _files(Listing.listed(source), columns)
     elif isinstance(source, Mapping):
         yield _arrays(from_mapping("the arrays", source, columns))
     elif hasattr(source, "reset_index") and hasattr(source, "columns"):
@@ -68,45 +65,26 @@ def open_source(source: Any, columns: Columns) -> Iterator[Source]:
         )
 
 
-def files_of(log: str) -> list[Path]:
-    """Every file that a path, a folder or a glob covers, whether or not it is taken for data."""
-    if (path := expanded(log)).is_file():
-        return [path]
-    base = next(each for each in (path, *path.parents) if each.exists())
-    pattern = "**/*" if base == path else str(path.relative_to(base))
-    found = (base / each for each in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
-    return list(filter(Path.is_file, found))
-
-
 def _open_path(path: Path, columns: Columns) -> Iterator[Source]:
     if not path.exists():
-        base = next(parent for parent in path.parents if parent.exists())
-        yield _folder(str(path), base, str(path.relative_to(base)), columns)
+        yield _files(Listing.under(path), columns)
     elif folder := data_folder(path):
         table, defaults = read_minari(folder)
-        yield Source(table, visible(list(folder.rglob("*")), folder), defaults, observed_first=True)
+        yield Source(table, Listing.under(folder).files, defaults, observed_first=True)
     elif path.is_dir() and (experts := expert_folders(path)):
         for expert in experts:
-            source = _folder(expert.name, expert, "**/*.parquet", columns)
+            shards = replace(Listing.under(expert / "**/*.parquet"), name=expert.name)
+            source = _files(shards, columns, distinct=True)
             yield replace(source, expert=unquote(expert.name.removeprefix("expert=")))
     elif path.is_dir():
-        yield _folder(str(path), path, "**/*", columns)
+        yield _files(Listing.under(path), columns)
     else:
         table = _read(path, columns)
         yield _arrays(table, (path,)) if path.suffix.lower() == ".npz" else Source(table, (path,))
 
 
-def _folder(name: str, base: Path, pattern: str, columns: Columns) -> Source:
-    found = visible([base / p for p in glob.glob(pattern, root_dir=base, recursive=True)], base)  # noqa: PTH207
-    if pattern.endswith("*"):
-        found = tuple(p for p in found if {s.lower() for s in p.suffixes[-2:]} & set(TABLES))
-    if not found:
-        raise InputError(f"There is no file or folder of tables at {name}.")
-    return _files(name, base, found, columns)
-
-
-def _files(name: str, base: Path, found: tuple[Path, ...], columns: Columns) -> Source:
-    return Source(*read_files(name, base, found, lambda path: _read(path, columns), columns.words))
+def _files(listing: Listing, columns: Columns, distinct: bool = False) -> Source:
+    return Source(*read_files(listing, lambda path: _read(path, columns), columns.words, distinct))
 
 
 def _read(path: Path, columns: Columns) -> Table:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import duckdb
 import numpy as np
@@ -76,6 +76,14 @@ def select(sql: str, **columns: pa.Array) -> pa.Array:
     return result.column(0).combine_chunks()
 
 
+class Part(NamedTuple):
+    """One of the files that a table was read from."""
+
+    start: int  # what is added to the numbers of its rows
+    name: str
+    separator: str
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -86,8 +94,10 @@ class Table:
     date_order: DateOrder | None = None
     vectors: dict[str, list[str]] = field(default_factory=dict)  # a name for several columns
     notes: list[str] = field(default_factory=list)
-    files: tuple[tuple[int, str], ...] = ()  # of a folder: where each starts in `rows`, its name
-    sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows of each file
+    # Of a column of text, by `rows`' numbers: the cells that were stored as numbers, not typed.
+    numeric: dict[str, np.ndarray] = field(default_factory=dict)
+    files: tuple[Part, ...] = ()  # of a folder
+    sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows that each file gave
     paths: tuple[Path, ...] = ()  # the files that it was read from
     dropped: np.ndarray | None = None  # [row]: 0 if --where keeps it, else a code for why not
 
@@ -112,10 +122,22 @@ class Table:
             stream.write_table(self.cells.combine_chunks())
         return hashlib.sha256(sink.getvalue()).hexdigest()
 
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.files or (Part(0, self.name, self.separator),)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """[row]: its file's place among the `parts`."""
+        return np.searchsorted([part.start for part in self.parts[1:]], self.rows, "right")
+
     def place(self, row: int) -> str:
-        number = self.rows[row]
-        start, file = max((f for f in self.files if f[0] <= number), default=(0, self.name))
-        return f"row {number - start} of {file}"
+        part = self.parts[self.owners[row]]
+        return f"row {self.rows[row] - part.start} of {part.name}"
+
+    def is_numeric(self, name: str) -> np.ndarray:
+        """[row]: whether the cell of a text column was stored as a number."""
+        return self.numeric[name][self.rows] if name in self.numeric else np.zeros(len(self), bool)
 
     def find(self, name: str) -> str | None:
         """The column that the user means by a name, if there is one."""

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
@@ -155,3 +156,17 @@ def test_the_stored_design_is_the_same_whoever_has_which_name(tmp_path):
 def test_an_option_of_the_wrong_kind_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         ragirl_ray.infer("~no-such-user/x.csv", **OPTIONS | options)
+
+
+def test_ragirls_own_output_in_a_folder_of_logs_is_not_taken_for_choices(fit, tmp_path):
+    for who in range(2):
+        log = pa.table(flips([2] * 2, 1)).slice(64 * who, 64)
+        pyarrow.csv.write_csv(log, tmp_path / f"sub{who}.csv")
+    clean = ragirl_ray.infer(tmp_path, out=tmp_path / "run", **OPTIONS)
+    for suffix in ("csv", "parquet"):
+        ragirl("simulate", fit, "--people", 9, "--out", tmp_path / f"{suffix}-new.{suffix}")
+        ragirl("predict", fit, tmp_path, "--out", tmp_path / f"{suffix}-chances.{suffix}")
+    assert ragirl_ray.infer(tmp_path, out=tmp_path / "run", **OPTIONS) == clean
+    files = ragirl_ray.load(tmp_path / "run").record.files
+    assert list(files.values()) == [64, 64, 0, 0, 0, 0, 0] and "run" in files
+    assert len(ragirl_ray.load(fit).predict(tmp_path / "csv-n*")) == 9 * 64  # alone, it is meant
