@@ -57,3 +57,32 @@ def test_rows_that_are_not_probabilities_are_named():
     transitions[1, 0, 0] = 0.4
     with pytest.raises(InputError, match="state 0, action 1"):
         mdp.FiniteMDP.from_dense(transitions, np.ones((2, 2, 1)), ("a",), np.eye(2)[0])
+
+
+@pytest.mark.parametrize("scope", ["decision", "episode"])
+@pytest.mark.parametrize("name", ["features", "probabilities", "successors", "available"])
+def test_arrays_that_are_edited_in_place_give_the_new_policy(name, scope):
+    rng = np.random.default_rng(0)
+    task, goal = random_mdp(rng, steps=3), random_objective(rng, "entropic")
+    task = replace(task, available=np.arange(task.actions) != np.arange(task.states)[:, None])
+    goal = replace(goal, measure=goal.measure.model_copy(update={"scope": scope}))
+    before = mdp.solve(task, goal)
+    array = getattr(task, name)
+    array[:] = np.flip(array).copy()
+    fresh = replace(task)
+    assert mdp.value(task, before, goal) == mdp.value(fresh, before, goal)
+    assert (mdp.solve(task, goal) == mdp.solve(fresh, goal)).all()
+    assert abs(mdp.solve(task, goal) - before).max() > 0.01
+    task.probabilities[0, 1] *= 2
+    with pytest.raises(InputError, match="state 0, action 1 are not probabilities"):
+        mdp.solve(task, goal)
+
+
+def test_a_horizon_too_long_to_solve_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match="horizon must be from 1 to 1,000,000"):
+        replace(random_mdp(rng), horizon=10**9)
+    moves = np.ones((2, 60, 60)) / 60
+    task = mdp.FiniteMDP.from_dense(moves, np.ones((2, 60, 1)), ("pay",), moves[0, 0], 10**6)
+    with pytest.raises(InputError, match="Shorten it"):
+        mdp.solve(task, replace(random_objective(rng, "entropic"), weights=np.ones(1)))

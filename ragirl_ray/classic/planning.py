@@ -74,6 +74,7 @@ class Planner:
 
     def _solved(self, rewards: np.ndarray, temperature: float) -> Solution:
         objective = Objective(MeanVariance(), np.zeros(0), 0.0, temperature, self.gamma)
+        self.mdp.refresh()
         found = backward(self.mdp, objective, rewards=rewards)
         if np.isnan(found.values).any():
             raise WorkError("The values of the best policy do not settle. Lower gamma.")

@@ -64,6 +64,7 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
 
 def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:
     """The objective of a policy [step, state, action] or [state, action]."""
+    mdp.refresh()
     logs = np.log(np.maximum(policy, 1e-300, dtype=float))
     return float(evaluate(mdp, logs.reshape(-1, mdp.states, mdp.actions, 1), objective).value[0])
 

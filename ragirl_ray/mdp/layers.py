@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from ragirl_ray.mdp.model import FiniteMDP
+from ragirl_ray.mdp.model import Edition, FiniteMDP
 
-_KNOWN: WeakKeyDictionary[FiniteMDP, list["Layer"]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Edition, list["Layer"]] = WeakKeyDictionary()
 MOST_MOVES = 1 << 15  # in a layer with no loop, so that its arrays stay in the processor's cache
 
 
@@ -79,12 +79,12 @@ class Layer:
 
 def layers(mdp: FiniteMDP) -> list[Layer]:
     """Without a horizon each leads only to earlier ones, and the last holds any loops."""
-    if mdp not in _KNOWN:
+    if mdp.edition not in _KNOWN:
         groups, rest = ([np.arange(mdp.states)], []) if mdp.horizon else _peeled(mdp)
         size = max(MOST_MOVES // mdp.successors[0].size, 1)
         found = [Layer.of(mdp, g[at : at + size]) for g in groups for at in range(0, len(g), size)]
-        _KNOWN[mdp] = found + [Layer.of(mdp, group, loops=True) for group in rest]
-    return _KNOWN[mdp]
+        _KNOWN[mdp.edition] = found + [Layer.of(mdp, group, loops=True) for group in rest]
+    return _KNOWN[mdp.edition]
 
 
 def _peeled(mdp: FiniteMDP) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -1,6 +1,7 @@
 """A finite MDP, and episodes drawn from it."""
 
-from dataclasses import dataclass, replace
+import zlib
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +10,12 @@ from scipy import sparse
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
+
+MOST_STEPS = 1_000_000
+
+
+class Edition:
+    """Stands for an MDP's arrays until they are edited, as the key of what is worked out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,8 @@ class FiniteMDP:
             raise InputError(f"Probabilities, features and start are {found}, not {expected}.")
         if self.successors.min() < 0 or self.successors.max() > self.states:
             raise InputError(f"Successors must lie between 0 and {self.states}.")
+        if self.horizon is not None and not 1 <= self.horizon <= MOST_STEPS:
+            raise InputError(f"The horizon must be from 1 to {MOST_STEPS:,}, not {self.horizon:,}.")
         self._check_options()
         valid = np.isclose(self.probabilities.sum(-1), 1) | ~self.allowed
         valid &= (self.probabilities >= 0).all(-1)
@@ -94,6 +103,21 @@ class FiniteMDP:
         picked = np.take_along_axis(per_move, kept[..., None], 2)
         return cls(kept, odds, picked, feature_names, start, horizon)
 
+    def refresh(self) -> None:
+        """If an array has been edited in place, forget what was worked out from it."""
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        arrays = (np.ascontiguousarray(a) for a in parts.values() if isinstance(a, np.ndarray))
+        checksums, cached = [zlib.crc32(array.data) for array in arrays], vars(self)
+        if cached.get("_checksums") != checksums:
+            for name in cached.keys() - parts.keys():
+                del cached[name]
+            self.__post_init__()
+            cached["_checksums"] = checksums
+
+    @cached_property
+    def edition(self) -> Edition:
+        return Edition()
+
     @property
     def states(self) -> int:
         return self.successors.shape[0]
@@ -126,6 +150,7 @@ class FiniteMDP:
         """Episodes under a policy [step, state, action] or [state, action]; needs a horizon."""
         if self.horizon is None:
             raise InputError("Sampling from an MDP needs its horizon.")
+        self.refresh()
         if self.available is not None:
             policy = policy * self.allowed
             if not policy.any(-1).all():

@@ -13,6 +13,8 @@ from ragirl_ray.risk import Scope
 from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.objective import Objective
 
+MOST_CHANCES = 100_000_000  # in one policy
+
 
 def log_policy(
     mdp: FiniteMDP,
@@ -38,6 +40,12 @@ def log_policy(
         raise InputError(
             f"The exact chooser of {preference.label} cannot be found in the scope {scope}. "
             f"Its option `scope` may be: {', '.join(preference.solvable_scopes) or 'none here'}."
+        )
+    mdp.refresh()
+    if (mdp.horizon or 0) * mdp.states * mdp.actions > MOST_CHANCES:
+        raise InputError(
+            f"A horizon of {mdp.horizon:,} with {mdp.states:,} states and {mdp.actions:,} actions "
+            f"makes a policy of over {MOST_CHANCES:,} numbers. Shorten it, or use a discount alone."
         )
     blind = stationary and (mdp.horizon or 1) > 1
     if scope == "decision":
@@ -67,6 +75,7 @@ def solve(mdp: FiniteMDP, objective: Objective, stationary: bool = False) -> np.
     """
     preference = objective.measure
     scope = preference.scope or preference.scopes[0]
+    mdp.refresh()
     climbs = scope == "episode" and preference.has_exact
     if objective.temperature or not climbs:
         logs = log_policy(mdp, objective, scope, stationary=stationary)[..., 0]

@@ -62,6 +62,7 @@ def _instance() -> duckdb.DuckDBPyConnection:
     for setting in (
         "TimeZone = 'UTC'",
         "default_collation = 'nocase'",
+        "max_expression_depth = 10000",  # the longest expression allowed is about 1,000 deep
         "lock_configuration = true",
     ):
         connection.execute(f"SET GLOBAL {setting}")

@@ -42,7 +42,7 @@ class Folder:
 
     def __init__(self, location: "Location") -> None:
         text = location.location if isinstance(location, Folder) else str(location)
-        text = text.removeprefix("file://")
+        text = re.sub(r"^file://(/(?=[A-Za-z]:))?", "", text)
         self.address = Address.of(text) if "://" in text else None
         self.local = self.address is None
         self.location: str = _absolute(text) if self.local else text
@@ -102,8 +102,8 @@ class Folder:
         """The entries of a subfolder, or with `recursive` every file below it."""
         selector = fs.FileSelector(self.path(under), allow_not_found=True, recursive=recursive)
         found = self.filesystem.get_file_info(selector)
-        prefix = self.path().rstrip("/") + "/"
-        return sorted(i.path.removeprefix(prefix) for i in found if i.is_file or not recursive)
+        start = len(self.path().rstrip("/")) + 1
+        return sorted(i.path[start:] for i in found if i.is_file or not recursive)
 
     def read(self, name: str) -> bytes | None:
         """The whole file, or None where there is none."""
@@ -161,6 +161,7 @@ class Folder:
 
 
 def _absolute(path: str) -> str:
+    """With forward slashes, as Arrow gives paths on Windows too."""
     if not path.strip():
         raise InputError("The folder's name is empty.")
     try:

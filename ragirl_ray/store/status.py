@@ -1,6 +1,7 @@
 """status.json: where each expert of a sweep has got to. The driver rewrites it as it runs."""
 
 import time
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +13,7 @@ from ragirl_ray.store.lock import BEAT_SECONDS, SILENT_BEATS
 from ragirl_ray.store.record import read_record
 
 STATUS = "status.json"
+READS = 5  # that must all fail before it is called damaged
 
 Stage = Literal[
     "waiting", "training", "trained", "sampling", "sampled", "inverting", "done", "failed"
@@ -54,15 +56,26 @@ def write_status(folder: Folder, status: Status) -> None:
 def read_status(location: Location) -> Status:
     """A run whose driver has gone silent is given as stopped."""
     folder = Folder(location)
-    if (data := folder.read(STATUS)) is None:
+    if (status := _stored(folder)) is None:
         if (record := read_record(folder)).command != "sweep":
             raise InputError(f"{folder.shown()} is not a sweep: `ragirl {record.command}` made it.")
         return Status(title=record.title, state="stopped")
-    try:
-        status = Status.model_validate_json(data)
-    except ValidationError:
-        read_record(folder)
-        raise InputError(f"{folder.shown(STATUS)} is damaged. Run the sweep again.") from None
     if status.state == "running" and time.time() - status.updated > BEAT_SECONDS * SILENT_BEATS:
         status.state = "stopped"
     return status
+
+
+def _stored(folder: Folder) -> Status | None:
+    """S3 is asked for a size and then for the bytes. A write in between tears what is read."""
+    for _ in range(READS - 1):
+        with suppress(ValidationError, OSError):
+            return _parsed(folder.read(STATUS))
+    try:
+        return _parsed(folder.read(STATUS))
+    except ValidationError:
+        read_record(folder)
+        raise InputError(f"{folder.shown(STATUS)} is damaged. Run the sweep again.") from None
+
+
+def _parsed(data: bytes | None) -> Status | None:
+    return None if data is None else Status.model_validate_json(data)

@@ -1,5 +1,6 @@
 """A task's expressions as SQL over states, which are rows of the columns that it reads."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import duckdb
@@ -41,6 +42,7 @@ class Formulas:
 
     def __init__(self, task: Task, scope: Scope) -> None:
         self._labels: list[tuple[str, str, tuple[str, ...]]] = []  # each place, column and labels
+        self._unchecked: dict[str, str] = {}  # each expression's SQL, and its first place
         self.task, self._scope, self._read = task, scope, set[str]()
         self.wealth = self._formula("wealth", task.wealth or "0")
         conditions = {task.number(label): text for label, text in task.available.items()}
@@ -51,6 +53,7 @@ class Formulas:
         self.branches = [branch for label in task.labels for branch in self._branches(label)]
         self.changing = {column for branch in self.branches for column in branch.next}
         self.columns = sorted(self._read | self.changing)
+        self._check_types()
 
     def states(self, scope: Scope) -> pa.Table:
         """Each row's state. The first column is constant, for a task that reads none."""
@@ -134,7 +137,8 @@ class Formulas:
             for place, outcome in zip(places, outcomes, strict=True)
             if outcome.chance
         }
-        rest = f"round({' - '.join(['1::DOUBLE', *(c.sql for c in chances.values())])}, 14)"
+        stated = ", ".join(["0::DOUBLE", *(chance.sql for chance in chances.values())])
+        rest = f"round(1 - list_aggregate([{stated}], 'fsum'), 14)"
         return [
             Branch(
                 self.task.number(label),
@@ -165,22 +169,29 @@ class Formulas:
         try:
             checked = self._scope.sql(text)
             sql = f"try({form.format(checked.text)})"
-            self._check_types(sql, checked.reads)
+            for column in checked.reads:
+                self._scope.values(column, missing_ok=True)
         except InputError as error:
             raise InputError(f"In the task's {place}: {error}") from None
         self._read |= checked.reads
+        self._unchecked.setdefault(sql, place)
         self._labels += [(place, *pair) for pair in checked.labels.items()]
         missing = " OR ".join(["false", *(f"{self._alias(c)} IS NULL" for c in checked.needs)])
         return Formula(place, f"if({missing}, NULL, {sql})", checked.needs)
 
-    def _check_types(self, sql: str, reads: frozenset[str]) -> None:
-        """Run alone and on no rows, so that a fault is laid at its own place in the task."""
+    def _check_types(self) -> None:
+        """Run on no rows; and if that fails, one by one, to lay the fault at its own place."""
         columns = {"one": pa.array([], pa.int64())}
-        for column in reads:
+        for column in self._read:
             values = self._scope.values(column, missing_ok=True)[:0]
             is_truth = values.type == pa.bool_()
             columns[self._alias(column)] = values.cast(pa.int64()) if is_truth else values
-        try:
-            select(sql, **columns)
-        except duckdb.Error as error:
-            raise InputError(f"Cannot compute it: {str(error).splitlines()[0]}") from None
+        with suppress(duckdb.Error):
+            select(", ".join(["one", *self._unchecked]), **columns)
+            return
+        for sql, place in self._unchecked.items():
+            try:
+                select(sql, **columns)
+            except duckdb.Error as error:
+                problem = str(error).splitlines()[0]
+                raise InputError(f"In the task's {place}: Cannot compute it: {problem}") from None

@@ -16,6 +16,7 @@ PAYOFF = "payoff"
 MOST_VALUES = 1_000_000
 MOST_OUTCOMES = 2000
 MOST_STARTS = 250_000
+MOST_STEPS = 10_000
 
 
 def _text(value: Any) -> Any:
@@ -103,6 +104,11 @@ class Task(Section):
             raise ValueError("A task needs at least two options")
         if len(self.outcomes) > MOST_OUTCOMES:
             raise ValueError(f"A task has at most {MOST_OUTCOMES:,} outcomes in all")
+        if (self.horizon or 0) > MOST_STEPS:
+            raise ValueError(
+                f"horizon: It is at most {MOST_STEPS:,}. For a task with no last step, leave it "
+                "out and give a gamma below 1"
+            )
         if len(set(map(plain_label, self.options))) < len(self.options):
             raise ValueError(f"Two of the options {', '.join(self.options)} are the same label")
         for label, outcomes in self.options.items():
@@ -136,11 +142,11 @@ class Task(Section):
     def outcomes(self) -> list[Outcome]:
         return [outcome for outcomes in self.options.values() for outcome in outcomes]
 
-    @property
+    @cached_property
     def features(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for outcome in self.outcomes for name in outcome.pays))
 
-    @property
+    @cached_property
     def disturbances(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(outcome.name for outcome in self.outcomes if outcome.name))
 

@@ -5,8 +5,10 @@ import json
 import math
 import os
 import time
+from pathlib import PureWindowsPath
 
 import pytest
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from ragirl_ray.errors import InputError, WorkError
 from ragirl_ray.estimates import Estimate, Fit, Result
@@ -120,3 +122,23 @@ def test_a_run_whose_driver_is_silent_is_stopped(tmp_path, monkeypatch):
     later = time.time() + 60
     monkeypatch.setattr(time, "time", lambda: later)
     assert read_status(tmp_path).state == "stopped"
+
+
+@pytest.mark.parametrize("typed", [r"C:\Users\me\run", "file:///C:/Users/me/run"])
+def test_a_windows_path_is_claimed_and_listed(tmp_path, monkeypatch, typed):
+    """Windows resolves a path to backslashes, and Arrow lists it with forward slashes."""
+
+    class OnWindows(PureWindowsPath):
+        expanduser = resolve = lambda path: path
+
+    monkeypatch.chdir(tmp_path)  # where C: is an ordinary folder
+    with monkeypatch.context() as patch:
+        patch.setattr("ragirl_ray.store.folder.Path", OnWindows)
+        assert (location := Folder(typed).location) == "C:/Users/me/run"
+    disk = SubTreeFileSystem(str(tmp_path), LocalFileSystem())
+    monkeypatch.setattr("ragirl_ray.store.folder._absolute", lambda _: location)
+    monkeypatch.setattr(Folder, "filesystem", disk)
+    for _ in range(2):
+        with claim(typed, record()) as folder:
+            folder.write("model/a", b"")
+    assert folder.names(recursive=True) == [".lock", "model/a", "run.json", "written.json"]

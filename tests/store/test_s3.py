@@ -1,6 +1,7 @@
 """A folder in an object store: its URI, and its lease."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,8 +10,9 @@ from ragirl_ray.store import lock
 from ragirl_ray.store.earlier import publish
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.output import check_output, claim
-from ragirl_ray.store.record import RunRecord
+from ragirl_ray.store.record import RunRecord, is_run
 from ragirl_ray.store.results import write_results
+from ragirl_ray.store.status import STATUS, Status, read_status, write_status
 from tests.store.bucket import OFFLINE, bucket
 from tests.store.test_output import record, result
 
@@ -105,3 +107,29 @@ def test_a_writer_whose_lease_nobody_took_goes_on_after_an_outage(s3, outage):
         outage.clear()
         folder.write("a", b"late")
     assert s3.objects()["lull/a"] == b"late"
+
+
+def test_a_status_that_is_replaced_while_it_is_read_is_read_again(s3, monkeypatch):
+    writer, titles = Folder(uri := s3.uri("runs/watched")), ["a longer title", "a title"]
+    write_status(writer, Status(title="first"))
+    writer.write("run.json", record().model_dump_json().encode())
+    real = writer.filesystem
+
+    def opened(path, **options):
+        stream = real.open_input_stream(path, **options)
+        if titles:
+            write_status(writer, Status(title=titles.pop()))
+        return stream
+
+    slow = SimpleNamespace(open_input_stream=opened, get_file_info=real.get_file_info)
+    monkeypatch.setattr(Folder, "filesystem", property(lambda it: real if it is writer else slow))
+    assert read_status(uri).title == "a longer title"
+    writer.write(STATUS, b"{")
+    with pytest.raises(InputError, match="status.json is damaged"):
+        read_status(uri)
+
+
+def test_a_file_in_a_runs_folder_is_known_as_such(s3):
+    Folder(s3.uri("runs/lab/fit")).write("run.json", record().model_dump_json().encode())
+    above = list(Folder(s3.uri("runs/lab/fit/model")).upwards())
+    assert [is_run(folder) for folder in above] == [False, True, False, False]

@@ -184,3 +184,15 @@ def test_as_dynamics_a_task_gives_the_log_its_states_and_action_numbers():
     assert not found.stated and found.dynamics.mdp.feature_names == ("points",)
     assert found.dynamics.numbers(found.episodes.observations).tolist() == [0, 1, 0]
     assert found.episodes.actions.tolist() == [1, 1, 1]
+
+
+def test_a_vast_horizon_is_refused():
+    with pytest.raises(InputError, match="horizon: It is at most 10,000"):
+        tasks.read_task({"options": {1: {"pays": 1}, 0: LEAVE}, "horizon": 1_000_000_000})
+
+
+def test_the_most_outcomes_and_the_longest_expression_are_computed():
+    many = [{"chance": 1 / 4000, "pays": 1} for _ in range(1998)] + [{"pays": "+".join("x" * 1000)}]
+    mdp = tasks.started({"options": {1: many, 0: LEAVE}, "start": {"x": 3}}).mdp
+    assert mdp.probabilities[0, 1, -1] == pytest.approx(1 - 1998 / 4000)
+    assert mdp.features[0, 1, -1] == 3000
