@@ -6,9 +6,10 @@ import gymnasium as gym
 
 from ragirl_ray.envs.agent import Agent
 from ragirl_ray.envs.batched import BatchedEnv, Simulator, Single
-from ragirl_ray.envs.spec import BUILT_IN, EnvSpec, reopen, resolve, simulator
+from ragirl_ray.envs.record import reopen, stored
+from ragirl_ray.envs.spec import BUILT_IN, EnvSpec, resolve, simulator
 
-__all__ = ["Agent", "BatchedEnv", "EnvSpec", "reopen", "resolve"]
+__all__ = ["Agent", "BatchedEnv", "EnvSpec", "reopen", "resolve", "stored"]
 
 
 def single(name: str, render_mode: str | None = None, **options: Any) -> Single:

@@ -43,7 +43,8 @@ class Agent:
         return self.policy.probabilities(seen)[0 if single else slice(None)]
 
     def _seen(self, observation: Any, step: Any, info: Any) -> tuple[np.ndarray, bool]:
-        spaces, horizon = self.env.spaces, self.env.example.horizon
+        spaces = self.env.spaces
+        horizon = (spaces or self.env.example).horizon
         if not np.isin(step, np.arange(horizon)).all():
             raise InputError(f"step counts from 0 to {horizon - 1}, and cannot be {step}.")
         try:
@@ -65,7 +66,8 @@ class Agent:
     def _is_single(self, observation: Any) -> bool:
         if self.env.task:
             return isinstance(observation, Mapping)
-        space = getattr(self.env.spaces, "observations", self.env.example.single_observation_space)
+        spaces = self.env.spaces
+        space = spaces.observations if spaces else self.env.example.single_observation_space
         if space.shape is None:
             return not isinstance(observation, list)
         return np.ndim(observation) <= len(space.shape)
@@ -93,6 +95,4 @@ def _of_user(spaces: Spaces, observation: Any, info: Mapping[str, Any], step: in
     space = spaces.observations
     if isinstance(space, gym.spaces.Discrete) and observation not in space:
         raise ValueError(f"{observation} is not in {space}.")
-    if len(seen := spaces.seen(observation, info, step)) != spaces.observed:
-        raise ValueError(f"it does not fit {space}.")
-    return seen
+    return spaces.seen(observation, info, step)

@@ -11,6 +11,7 @@ from ragirl_ray.errors import InputError, unknown
 
 SCALAR = "reward"  # the name of the environment's own reward, and the one feature by default
 MISSPELT = 0.85  # a name that is this like a key of `info` was meant for it
+_PLAIN = {float, int, np.float64, np.float32, np.ndarray}  # quicker to rule out than a `Mapping`
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,26 @@ class Features:
             raise unknown("key of info in weights:", missing[0], [*keys, SCALAR])
         return cls(names)
 
-    def __call__(self, reward: Any, info: Mapping[str, Any], copies: int | None = None) -> Any:
-        """[feature], or [copy, feature] for a vector environment of so many `copies`."""
+    def __call__(self, reward: Any, info: Mapping[str, Any], copies: int = 1) -> np.ndarray:
+        """[feature]. For a vector environment it is [copy * feature]."""
         names, given = self.names, info.get("features", reward)
-        if self.keyed:
-            given = [reward if name == SCALAR else info.get(name, 0) for name in names]
-            for name, value in zip(names, given, strict=True):
-                if np.size(value) not in (1, copies) or np.asarray(value).dtype.kind not in "biuf":
-                    raise InputError(f"weights: {name} must be one number, and not {value!r}.")
-            given = np.transpose([np.resize(value, copies or 1) for value in given])
-        elif isinstance(given, Mapping):
-            if missing := [name for name in names if name not in given]:
-                raise InputError(
-                    f"weights: the features are {list(given)}, with no {missing[0]!r}."
-                )
-            given = np.transpose([given[name] for name in names])
-        if (size := np.size(given) // (copies or 1)) != len(names):
+        try:
+            if self.keyed:
+                given = [reward if name == SCALAR else info.get(name, 0) for name in names]
+            elif type(given) not in _PLAIN and isinstance(given, Mapping):
+                given = np.transpose([given[name] for name in names])
+            values = np.array(given, float).ravel()
+        except KeyError as error:
+            raise InputError(f"weights: the features are {list(given)}, with no {error}.") from None
+        except (TypeError, ValueError):
+            raise InputError(
+                f"weights: each of {', '.join(names)} must be one number, and a step gave {given}."
+            ) from None
+        if len(values) != copies * len(names):
             named = "none" if names == (SCALAR,) else len(names)
             raise InputError(
-                f'weights: {named} are named, but a step gives {size} in info["features"] or its '
-                "reward. Name one weight for each, in order, or name keys of info."
+                f"weights: {named} are named, but a step gives {len(values) // copies} in "
+                'info["features"] or its reward. Name one weight for each, in order, or name keys '
+                "of info."
             )
-        return np.reshape(given, (copies, -1) if copies else -1)
+        return values

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
+TRANSPARENT = gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker
 CREATORS: dict[str, Callable[..., gym.Env]] = {}  # those of `tune.register_env` that are in use
 
 
@@ -38,6 +39,15 @@ def make(name: str, options: dict[str, Any], horizon: int | None = None) -> gym.
 
 def wrappers(env: gym.Env) -> list[gym.Wrapper]:
     return [env, *wrappers(env.env)] if isinstance(env, gym.Wrapper) else []
+
+
+def bare(env: Any) -> gym.Env:
+    """Without the outer wrappers that only check and count steps."""
+    return bare(env.env) if type(env) in TRANSPARENT else env
+
+
+def step_limit(env: gym.Env) -> int | None:
+    return min(time_limits(env), default=getattr(env.spec, "max_episode_steps", None))
 
 
 def time_limits(env: gym.Env, horizon: int | None = None) -> list[int]:

@@ -1,5 +1,6 @@
 """An environment's settings, resolved so that any worker can build it."""
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -19,7 +20,7 @@ from ragirl_ray.envs.making import CREATORS
 from ragirl_ray.envs.portfolio import Portfolio, PortfolioOptions
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.envs.survey import Survey
-from ragirl_ray.envs.tables import table_of
+from ragirl_ray.envs.tables import obeyed, table_of
 from ragirl_ray.envs.trading import Trading, TradingOptions
 from ragirl_ray.envs.users import Copies, Vector
 from ragirl_ray.episodes import MOST_FEATURES
@@ -34,7 +35,7 @@ BUILT_IN: dict[str, tuple[Any, type[Options]]] = {
 }
 SIBLINGS = 4
 MOST_STEPS, MOST_OBSERVED = 2_000, 2_000
-Trait = Literal["registered", "keyed", "masked", "boxed", "extended"]
+Trait = Literal["registered", "keyed", "masked", "boxed", "extended", "whole", "stepped"]
 
 
 def unhashed(default: Any, **limits: Any) -> Any:
@@ -73,7 +74,8 @@ class EnvSpec(BaseModel):
         if self.finite:
             return FiniteEnv(count, self.finite, weights)
         assert self.spaces
-        user = Vector if Vector.suits(self.survey, self.spaces) else Copies
+        batched = "stepped" not in self.traits and Vector.suits(self.survey, self.spaces)
+        user = Vector if batched else Copies
         return user(count, siblings, self.survey, self.spaces, weights)
 
     @property
@@ -101,7 +103,9 @@ class EnvSpec(BaseModel):
         """A task file, or the table of a user's environment."""
         if self.task:
             return with_horizon(self.unrolled.mdp, self.horizon, MOST_STEPS)
-        return table_of(self.survey, self.spaces) if self.spaces else None
+        if self.spaces and "stepped" not in self.traits:
+            return table_of(self.survey, self.spaces)
+        return None
 
     @cached_property
     def example(self) -> BatchedEnv:
@@ -163,18 +167,6 @@ def resolve(
     return spec
 
 
-def reopen(stored: dict[str, Any]) -> EnvSpec:
-    """An environment as a run's record holds it."""
-    spec = EnvSpec.model_validate(stored)
-    try:
-        spec.example  # noqa: B018
-    except (ImportError, gym.error.Error) as error:
-        raise InputError(
-            f"{spec.name} must be importable, as from the job's folder: {error}"
-        ) from None
-    return spec
-
-
 def _surveyed(spec: EnvSpec) -> EnvSpec:
     survey = spec.survey
     _check_size("horizon", survey.spaces.horizon, MOST_STEPS)
@@ -186,10 +178,22 @@ def _surveyed(spec: EnvSpec) -> EnvSpec:
         "masked": any(move.masked for move in survey.moves),
         "boxed": survey.spaces.box is not None,
         "extended": survey.extended,
+        "whole": survey.spaces.combined and isinstance(survey.spaces.actions, gym.spaces.Box),
     }
-    survey.seeded  # noqa: B018  # it may refuse
+    survey.check_built_alike()
+    found["stepped"] = _must_be_stepped(survey, replace(survey.spaces, masked=found["masked"]))
     traits = *spec.traits, *(name for name in found if found[name])
     return spec.model_copy(update={"traits": traits})
+
+
+def _must_be_stepped(survey: Survey, spaces: Spaces) -> bool:
+    """Whether it has a table or a vector environment that would not do as its own `step` does."""
+    if task := table_of(survey, spaces):
+        return not obeyed(task, survey, spaces)
+    if not Vector.suits(survey, spaces):
+        return False
+    with closing((batch := Vector(2, 1, survey, spaces, np.ones(1))).vector):
+        return not batch.steps_on
 
 
 def _reweighted(spec: EnvSpec, weights: dict[str, float]) -> EnvSpec:

@@ -10,11 +10,12 @@ import gymnasium as gym
 import numpy as np
 
 from ragirl_ray.envs.features import Features
-from ragirl_ray.envs.making import make, time_limits
+from ragirl_ray.envs.making import make, step_limit, time_limits
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.errors import InputError
 
 STEPS, REPLAYED_STEPS = 500, 100
+COMPARED_STEPS = (STEPS, 100, 100, *[25] * 8)  # of further copies, to see that all are built alike
 
 
 class Move(NamedTuple):
@@ -23,8 +24,8 @@ class Move(NamedTuple):
     after: Any
     features: np.ndarray
     ended: bool
-    seen: np.ndarray  # before, as a policy sees it without a mask
-    masked: bool
+    seen: Any = None  # before, as a policy sees it without a mask
+    masked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +42,41 @@ class Survey:
         cls, name: str, options: dict[str, Any], features: Features, horizon: int | None
     ) -> Self:
         env = make(name, options)
-        own = min(time_limits(env), default=getattr(env.spec, "max_episode_steps", None))
+        own = step_limit(env)
         if not (horizon := horizon or own):
             raise InputError(f"horizon: {name} has no step limit of its own, so give one.")
         time_limits(env, horizon)
         spaces = Spaces(env.observation_space, env.action_space, horizon)
         return cls(name, options, features, env, spaces, horizon > (own or horizon))
+
+    def copy(self) -> gym.Env:
+        return make(self.name, self.options, self.spaces.horizon)
+
+    def check_built_alike(self) -> None:
+        """Refuses one that draws something when it is built: each worker would have another."""
+
+        def course(env: gym.Env, steps: int) -> list[tuple[bytes, bytes]]:
+            moves = islice(self._steps(env), steps)
+            return [
+                (m.seen.tobytes(), self.features(m.features, info).tobytes())
+                for m, info, _ in moves
+            ]
+
+        def differs(env: gym.Env, steps: int) -> bool:
+            """And each repeats itself: a rare draw that ignores the seed is another fault."""
+            if not self.seeded or (own := course(env, steps)) == expected[:steps]:
+                return False
+            return own == course(env, steps) and course(first, steps) == expected[:steps]
+
+        first = self.copy()
+        table, expected = _table(first), course(first, STEPS)
+        for steps in COMPARED_STEPS:
+            if _table(env := self.copy()) != table or differs(env, steps):
+                raise InputError(
+                    f"env: two copies of {self.name} differ, with the same options and seed, so no "
+                    "one expert fits them. Fix in env_options what it draws when it is built, such "
+                    "as its map, or draw that in reset."
+                )
 
     def found_features(self) -> Features:
         """Where the names are: that is decided once, and is then one of a spec's traits."""
@@ -71,7 +101,7 @@ class Survey:
     @cached_property
     def seeded(self) -> bool:
         """Whether equal seeds give equal episodes. Refuses one whose copies are all the same."""
-        first, second = (make(self.name, self.options, self.spaces.horizon) for _ in range(2))
+        first, second = self.copy(), self.copy()
         once, again = self._trace(first), self._trace(first)
         if once != again and once == self._trace(second) == self._trace_anew():
             raise InputError(
@@ -82,7 +112,7 @@ class Survey:
         return once == again
 
     def _trace_anew(self) -> bytes:
-        return self._trace(make(self.name, self.options, self.spaces.horizon), first_seed=10_000)
+        return self._trace(self.copy(), first_seed=10_000)
 
     def _trace(self, env: gym.Env, first_seed: int = 0) -> bytes:
         moves = self._walk(env, REPLAYED_STEPS, first_seed)
@@ -92,8 +122,7 @@ class Survey:
         """Whole episodes of random actions, until there are this many steps."""
         moves = []
         for move, info, last in self._steps(env, first_seed):
-            features = np.array(self.features(move.features, info), float)
-            moves.append(move._replace(features=features))
+            moves.append(move._replace(features=self.features(move.features, info)))
             if last and len(moves) >= steps:
                 break
         return moves
@@ -113,3 +142,13 @@ class Survey:
                 if ended or stopped:
                     break
                 before = after
+
+
+def _table(env: gym.Env) -> list[bytes]:
+    """A toy-text environment's, which shows what random steps would seldom reach."""
+    own: Any = env.unwrapped
+    try:
+        pairs = np.ndindex(own.observation_space.n, own.action_space.n)
+        return [np.array(own.P[state][action], float).tobytes() for state, action in pairs]
+    except (AttributeError, LookupError, TypeError, ValueError):  # it has none
+        return []

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ragirl_ray.envs.batched import BatchedEnv, Defaults, Step, default_temperature, time_left
-from ragirl_ray.envs.making import CREATORS, make
+from ragirl_ray.envs.making import CREATORS, bare
 from ragirl_ray.envs.spaces import Spaces
 from ragirl_ray.envs.survey import Survey
 
@@ -54,26 +54,27 @@ class Copies(UserEnv):
         super().reset(seed=seed)
         seeds = self.np_random.integers(2**31, size=self.num_envs // self.siblings).tolist()
         self.steps, self.finished = 0, np.ones(self.num_envs, bool)
-        self.seen = np.ones((self.num_envs, self.spaces.observed), np.float32)
+        seen = self.spaces.blank(self.num_envs, 0)
         for i in self.running:
             if i not in self.copies:
-                self.copies[i] = make(self.survey.name, self.survey.options, self.horizon)
-            observation, info = self.copies[i].reset(seed=seeds[i // self.siblings])
-            self.seen[i] = self.spaces.seen(observation, info, 0)
+                self.copies[i] = bare(self.survey.copy())  # `advance` counts the steps
+            self.spaces.write(seen[i], *self.copies[i].reset(seed=seeds[i // self.siblings]))
             self.finished[i] = False
-        return self.seen, {}
+        return seen, {}
 
     def advance(self, actions: np.ndarray) -> Step:
-        self.seen, self.steps = self.seen.copy(), self.steps + 1
-        features, native = np.zeros((self.num_envs, len(self.weights))), self.spaces.each(actions)
+        self.steps += 1
+        seen, native = self.spaces.blank(self.num_envs, self.steps), self.spaces.each(actions)
+        features, last = np.zeros((self.num_envs, len(self.weights))), self.steps == self.horizon
+        copies, read, write = self.copies, self.survey.features, self.spaces.write
         for i in np.flatnonzero(~self.finished).tolist():
-            observation, reward, ended, stopped, info = self.copies[i].step(native[i])
-            features[i] = self.survey.features(reward, info)
-            if ended or stopped or self.steps == self.horizon:
+            observation, reward, ended, stopped, info = copies[i].step(native[i])
+            features[i] = read(reward, info)
+            if ended or stopped or last:
                 self.finished[i] = True
             else:
-                self.seen[i] = self.spaces.seen(observation, info, self.steps)
-        return self.seen, features, self.finished
+                write(seen[i], observation, info)
+        return seen, features, self.finished
 
 
 class Vector(UserEnv):
@@ -87,6 +88,17 @@ class Vector(UserEnv):
         )
         with warnings.catch_warnings(action="ignore"):
             self.vector = gym.make_vec(survey.name, count, "vector_entry_point", **options)
+
+    @property
+    def steps_on(self) -> bool:
+        """Whether a copy's last step is told as any other, and it may then be stepped again.
+
+        Gymnasium's generic vector environments only loop over copies, which `Copies` does better.
+        """
+        vector = self.vector.unwrapped
+        mode = getattr(vector, "autoreset_mode", self.vector.metadata.get("autoreset_mode"))
+        generic = isinstance(vector, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+        return not generic and mode in (gym.vector.AutoresetMode.NEXT_STEP, "NextStep")
 
     @staticmethod
     def suits(survey: Survey, spaces: Spaces) -> bool:
@@ -107,7 +119,7 @@ class Vector(UserEnv):
 
     def advance(self, actions: np.ndarray) -> Step:
         observations, rewards, ended, stopped, info = self.vector.step(self.spaces.native(actions))
-        features = self.survey.features(rewards, info, self.num_envs).astype(float)
+        features = self.survey.features(rewards, info, self.num_envs).reshape(self.num_envs, -1)
         self.left -= 1
         return self._seen(observations), features, ended | stopped | (self.left <= 0)
 

@@ -65,8 +65,11 @@ class Run:
         """A new log. The options are `ragirl simulate`'s."""
         return simulate(self.folder, **options)
 
-    def expert(self, name: str, seed: int | None = None) -> "Agent":
-        """One of a sweep's experts, by its id or the start of it. `seed` is for its actions."""
+    def expert(self, name: str, seed: int | None = None, env: Any = None) -> "Agent":
+        """One of a sweep's experts, by its id or the start of it. `seed` is for its actions.
+
+        `env` is the expert's environment or its name, for a folder that does not describe it.
+        """
         from ragirl_ray import envs  # only sweeps need Gymnasium
 
         if self.record.command != "sweep":
@@ -78,8 +81,8 @@ class Run:
         if not (trained := (files := ExpertFiles(self.folder, found[0])).trained()):
             raise InputError(f"{found[0]} has no policy yet. Run the sweep again.")
         stored = self.record.resolved["environments"][experts[found[0]]["env"]]
-        env = envs.reopen({key: value for key, value in stored.items() if key != "source"})
-        return envs.Agent(env, files.policy(trained.policy), np.random.default_rng(seed))
+        policy = files.policy(trained.policy)
+        return envs.Agent(envs.reopen(stored, env), policy, np.random.default_rng(seed))
 
 
 def load(folder: Location) -> Run:

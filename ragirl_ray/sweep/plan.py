@@ -185,7 +185,7 @@ def make_record(job: Job, plans: list[Plan], typed: Sequence[str] = ()) -> RunRe
     specs = {id(plan.expert.env): plan for plan in plans}
     names = {key: digest(p.expert.env.model_dump_json()) for key, p in specs.items()}
     environments = {
-        names[key]: plan.expert.env.model_dump(mode="json") | {"source": plan.source.digest}
+        names[key]: envs.stored(plan.expert.env) | {"source": plan.source.digest}
         for key, plan in specs.items()
     }
     experts = {

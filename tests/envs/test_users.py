@@ -46,7 +46,7 @@ def test_a_real_multi_objective_environment_runs_by_its_id():
         ("tests.envs.gambles:Stake", {"proft": 1}, 1, "no 'proft'"),
         (COURIER, {"reward": 1, "feul": -1}, 3, "key of info .* Did you mean 'fuel'"),
         (COURIER, {"fuell": -1}, 3, "Did you mean 'fuel'"),
-        (COURIER, {"road": 1}, 3, "road must be one number"),
+        (COURIER, {"road": 1}, 3, "road must be one number.*wet"),
         ("portfolio", {"incme": 2}, None, "Did you mean 'income'"),
         ("no_such_module:make", WEIGHTS, 3, "No module named"),
     ],

@@ -1,6 +1,7 @@
 """One small job, and one undisturbed run of it that every other run must match."""
 
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,3 +51,16 @@ def reference(tmp_path_factory):
 def moved(reference, tmp_path):
     """The finished run, somewhere else."""
     return shutil.copytree(reference.out, tmp_path / "moved")
+
+
+@pytest.fixture
+def foreign(moved, tmp_path, monkeypatch):
+    """Its environment and its preference are in a module that is importable from here."""
+    for name in ("run.json", "results.jsonl"):
+        text = (moved / name).read_text().replace("coins:Coins", "trap:Coins")
+        (moved / name).write_text(text.replace('"mean-variance"', '"trap:Wary"'))
+    (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'sprung')!r}, 'w')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield moved
+    assert "trap" not in sys.modules and not (tmp_path / "sprung").exists()

@@ -47,6 +47,12 @@ def test_a_moved_run_resumes_with_nothing_to_do(job, moved, reference):
     assert not (moved / "earlier").exists()
 
 
+def test_inverting_a_strangers_run_imports_only_what_the_job_names(job, foreign, reference):
+    min(foreign.glob(FITS)).unlink()
+    run_sweep(job, foreign, stages=["invert"])
+    assert estimates(foreign) == estimates(reference.out)
+
+
 def test_a_format_1_run_resumes_with_its_policy_and_episodes(tmp_path):
     old = ROOT / "tests/store/format-1"
     out = shutil.copytree(old, tmp_path / "out")
