@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import tomllib
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces as kinds
+from packaging.requirements import Requirement
 
 from ragirl_ray import InputError, envs
 from ragirl_ray.envs.record import _described, _space
@@ -64,6 +66,15 @@ def test_one_that_is_random_when_built_is_refused():
         with pytest.raises(InputError, match="two copies .* differ"):
             resolved(name, 20, **options)
     assert resolved(ODD + "Drawn", 1, rarely=True).example.horizon == 1
+
+
+def test_the_declared_pydantic_writes_what_ids_are_hashed_from():
+    spec = envs.EnvSpec(name="a", options={"fee": 7e-5, "cap": 1e21})
+    written = '{"name":"a","options":{"fee":0.00007,"cap":1e+21},"weights":null,"horizon":null}'
+    assert spec.model_dump_json() == written
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (needed,) = (Requirement(d) for d in project["dependencies"] if d.startswith("pydantic"))
+    assert "2.12.5" not in needed.specifier  # the last that writes otherwise
 
 
 NESTED = kinds.Dict(

@@ -65,8 +65,8 @@ def test_a_file_and_another_commands_folder_are_refused(tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format": 3, "versions": {"ragirl-ray": "9"}}))
-    with pytest.raises(InputError, match="format 3.*ragirl-ray 9"):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 99, "versions": {"ragirl-ray": "9"}}))
+    with pytest.raises(InputError, match="format 99.*ragirl-ray 9"):
         read_record(tmp_path)
 
 

@@ -262,9 +262,8 @@ def test_prices_and_source_count_as_settings_but_their_place_does_not(job, tmp_p
 )
 def test_a_change_in_an_environments_data_is_seen(job, monkeypatch, sure, edited, shown_by):
     source = job.with_name("coins.py")
-    source.write_text(
-        "import os, random\n" + source.read_text().replace("or sure_gain()", f"or {sure}")
-    )
+    text = source.read_text().replace("sure or sure_gain()", "0")
+    source.write_text("import os, random\n" + text.replace("else self.sure", f"else {sure}"))
     seen = []
     for text in ("0.6\n", edited):
         job.with_name("sure.txt").write_text(text)

@@ -1,6 +1,7 @@
 """A sweep's folder from somebody else runs nothing."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -8,7 +9,6 @@ from typer.testing import CliRunner
 
 import ragirl_ray
 from ragirl_ray.cli import app
-from ragirl_ray.sweep.source import forget_modules
 
 
 def without_spaces(folder):
@@ -40,7 +40,7 @@ def test_an_expert_acts_alike_from_its_stored_spaces_and_its_named_environment(
     without_spaces(moved)
     monkeypatch.syspath_prepend(job.parent)
     named = ragirl_ray.load(moved).expert(name, env="coins:Coins")
-    forget_modules()
+    del sys.modules["coins"]
     chances = [each.probabilities([0, 1, 2], [0, 1, 3]) for each in (stored, named)]
     seen = np.float32([[1, 0, 0, 1], [0, 1, 0, 0.5], [0, 0, 1, -0.5]])
     assert np.array_equal(*chances) and np.array_equal(chances[0], named.policy.probabilities(seen))
