@@ -5,8 +5,11 @@ import pytest
 from scipy.special import logsumexp
 
 from benchmarks.worlds import MEASURES, random_mdp, random_objective
-from ragirl_ray import mdp
+from ragirl_ray import mdp, tasks
 from ragirl_ray.errors import InputError
+from ragirl_ray.mdp import layers
+from ragirl_ray.risk import preference, preference_names
+from ragirl_ray.risk.objective import Objective
 
 
 def test_a_neutral_expert_is_soft_value_iteration():
@@ -86,3 +89,20 @@ def test_a_horizon_too_long_to_solve_is_refused():
     task = mdp.FiniteMDP.from_dense(moves, np.ones((2, 60, 1)), ("pay",), moves[0, 0], 10**6)
     with pytest.raises(InputError, match="Shorten it"):
         mdp.solve(task, replace(random_objective(rng, "entropic"), weights=np.ones(1)))
+
+
+@pytest.mark.parametrize("name", preference_names())
+def test_options_of_few_outcomes_are_valued_alike_beside_one_of_many(name, monkeypatch):
+    many = [{"chance": 0.05, "pays": f"x + {i} / 4", "name": f"d{i % 2}"} for i in range(20)]
+    toss = [{"chance": 0.5, "pays": "x", "name": "d0"}, {"pays": 4, "name": "d1"}]
+    options = {"a": many, "b": {"pays": 4}, "c": toss}
+    task = {"options": options, "start": {"x": [1, 2, 3]}, "available": {"c": "x > 1"}}
+    chosen, found = preference(name), []
+    values = {p.name: np.array(p.typical) for p in chosen.parameters(("d0", "d1"))}
+    values |= {"weight:payoff": 1, "temperature": 2}
+    for least, count in ((0, 3), (10**9, 1)):
+        monkeypatch.setattr(layers, "LEAST_SAVED", least)
+        made = tasks.started(task).mdp
+        assert len(layers.layers(made)[0].blocks) == count
+        found.append(mdp.log_policy(made, Objective.named(chosen, ("payoff",), values), "decision"))
+    assert np.exp(found[0]) == pytest.approx(np.exp(found[1]), abs=1e-9)

@@ -64,7 +64,9 @@ class Backup:
     def index(self, values: np.ndarray) -> np.ndarray:
         """Q, on the scale that the logit compares."""
         if self.means is None:
-            index = self.preference.index(self._gamble(values), self.parameters)
+            parts = (self._gamble(values, block) for block in self.layer.blocks)
+            found = [self.preference.index(gamble, self.parameters) for gamble in parts]
+            index = np.concatenate(found) if found[1:] else found[0]
         else:
             ahead = (self.layer.moves @ values).reshape(*self.means.shape[:2], -1)
             index = self.means + self.gamma * ahead
@@ -85,11 +87,12 @@ class Backup:
     def from_index(self, index: np.ndarray) -> np.ndarray:
         return self.preference.from_index(index, self.layer.wealth, self.parameters)
 
-    def _gamble(self, values: np.ndarray) -> Gamble:
-        layer = self.layer
-        later = 0.0 if layer.ends else self.gamma * values.take(layer.successors, 0)
-        payoffs = self.rewards if layer.ends else self.rewards + later
-        return Gamble(payoffs, layer.chances, layer.wealth, layer.disturbances, self.names, later)
+    def _gamble(self, values: np.ndarray, block: tuple[slice, ...] = ()) -> Gamble:
+        layer, rewards = self.layer, self.rewards[block]
+        later = 0.0 if layer.ends else self.gamma * values.take(layer.successors[block], 0)
+        payoffs = rewards if layer.ends else rewards + later
+        named = -1 if isinstance(layer.disturbances, int) else layer.disturbances[block]
+        return Gamble(payoffs, layer.chances[block], layer.wealth, named, self.names, later)
 
 
 def _shared(value: Number) -> np.ndarray:

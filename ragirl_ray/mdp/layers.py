@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from ragirl_ray.mdp.model import Edition, FiniteMDP
 
 _KNOWN: WeakKeyDictionary[Edition, list["Layer"]] = WeakKeyDictionary()
 MOST_MOVES = 1 << 15  # in a layer with no loop, so that its arrays stay in the processor's cache
+LEAST_SAVED = 1000  # moves, that repay the cost of valuing one more block apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,20 @@ class Layer:
     @cached_property
     def ends(self) -> bool:
         return bool((self.successors == self.end).all())
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, slice]]:
+        """Runs of [outcome, action] that hold all that can happen.
+
+        A sure option beside one of many outcomes would otherwise be valued as if it had as many.
+        """
+        possible = self.chances.max((2, 3)) > 0
+        widths = len(possible) - possible[::-1].argmax(0)
+        edges = [0, *np.flatnonzero(np.diff(widths)) + 1, len(widths)]
+        saved = (len(possible) - widths).sum() * len(self.states)
+        if saved < LEAST_SAVED * (len(edges) - 1):
+            return [(slice(None), slice(None))]
+        return [(slice(widths[first]), slice(first, last)) for first, last in pairwise(edges)]
 
     @cached_property
     def moves(self) -> sparse.csr_array:
