@@ -22,6 +22,7 @@ from ragirl_ray.readers.table import Table
 from ragirl_ray.readers.values import is_number
 
 MOST_BREAKS = 0.02  # the share of decisions that may follow a dropped one, where fees link them
+MOST_STACKED = 50_000  # rows in one query, of several shifts
 
 
 @dataclass(frozen=True)
@@ -52,31 +53,63 @@ class Book:
         columns = [self._values(column)[self.rows] for column in self.exogenous]
         return np.nan_to_num(np.column_stack(columns))
 
-    def features(self, shift: np.ndarray) -> np.ndarray:
-        """[row, feature], had `shift` [decision, action] been added to the actions."""
-        decisions, columns = self.rows[self.scope.table.kept[self.rows]], {}
-        for name, added in zip(self.actions, shift.T, strict=True):
-            columns[name] = self._values(name)
-            columns[name][decisions] += added
-        scope = self.given(columns).scope
-        terms = (scope.term(formula.spec) for formula in self.formulas)
-        features = [parts.numbers(scope.table, term)[self.rows] for term in terms]
-        return np.nan_to_num(np.column_stack(features))
+    def features(self, shifts: np.ndarray) -> np.ndarray:
+        """[..., row, feature], had `shifts` [..., decision, action] been added to the actions.
 
-    def given(self, columns: dict[str, np.ndarray]) -> "Book":
-        """The book with other values in these columns."""
-        cache = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
-        return replace(self, scope=replace(self.scope, cache=self.scope.cache | cache))
+        A query costs more to plan than to run on a short book, so several shifts share one.
+        """
+        each = shifts.reshape(-1, *shifts.shape[-2:])
+        size = max(MOST_STACKED // len(self.scope.table), 1)
+        found = [self._shifted(each[at : at + size]) for at in range(0, len(each), size)]
+        return np.concatenate(found).reshape(*shifts.shape[:-2], len(self.rows), -1)
+
+    def _shifted(self, shifts: np.ndarray) -> np.ndarray:
+        decisions, count = self.rows[self.scope.table.kept[self.rows]], len(shifts)
+        scope, columns = _repeated(self.scope, count), {}
+        for name, added in zip(self.actions, np.moveaxis(shifts, -1, 0), strict=True):
+            values = np.tile(self._values(name), (count, 1))
+            values[:, decisions] += added
+            columns[name] = values.ravel()
+        scope = _given(scope, columns)
+        terms = (scope.term(formula.spec) for formula in self.formulas)
+        features = [parts.numbers(scope.table, term).reshape(count, -1) for term in terms]
+        return np.nan_to_num(np.stack(features, -1)[:, self.rows])
 
     def redrawn(self) -> "Book":
         """The book with each outcome taken from another row."""
         columns, kept = {name: self._values(name) for name in self.exogenous}, self.scope.table.kept
         for values in columns.values():
             values[kept] = np.random.default_rng(0).permutation(values[kept])
-        return self.given(columns)
+        return replace(self, scope=_given(self.scope, columns))
 
     def _values(self, column: str) -> np.ndarray:
         return np.array(self.scope.values(column, missing_ok=True).cast(pa.float64(), safe=False))
+
+
+def _given(scope: Scope, columns: dict[str, np.ndarray]) -> Scope:
+    """With other values in these columns."""
+    cache = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
+    return replace(scope, cache=scope.cache | cache)
+
+
+def _repeated(scope: Scope, count: int) -> Scope:
+    """Several copies of its rows end to end, each of which looks back only at itself."""
+    table, previous = scope.table, np.asarray(scope.previous)
+    if count == 1:
+        return scope
+    copies = replace(
+        table,
+        cells=pa.concat_tables([table.cells] * count),
+        rows=np.tile(table.rows, count),
+        dropped=None if table.dropped is None else np.tile(table.dropped, count),
+    )
+    starts = np.arange(count)[:, None] * len(table)
+    return replace(
+        scope,
+        table=copies,
+        previous=np.where(previous < 0, -1, previous + starts).ravel(),
+        cache={name: pa.concat_arrays([values] * count) for name, values in scope.cache.items()},
+    )
 
 
 def as_series(columns: Columns, table: Table) -> Columns:

@@ -130,17 +130,22 @@ class _Expression:
     def __init__(self, scope: Scope, text: str) -> None:
         self.scope, self.table, self.text = scope, scope.table, text
         self.inputs = {"number": pa.array(scope.table.rows)}
+        self.names: dict[int, str] = {}  # of the inputs, by their identity
         self.uses: set[str] = set()
 
     def run(self, sql: str) -> pa.Array:
+        if sql in self.inputs:
+            return self.inputs[sql]
         if self.table.dropped is not None:
             sql = f"if({self._input(pa.array(self.table.kept))} = 1, {sql}, try({sql}))"
-        return widened(select(sql, **self.inputs))
+        read = {"number", *re.findall(r"c\d+", sql)}
+        return widened(select(sql, **{n: x for n, x in self.inputs.items() if n in read}))
 
     def _input(self, values: pa.Array) -> str:
-        name = f"c{len(self.inputs)}"
         # As 0 and 1, truth values serve in arithmetic and in conditions alike.
-        self.inputs[name] = values.cast(pa.int64()) if values.type == pa.bool_() else values
+        values = values.cast(pa.int64()) if values.type == pa.bool_() else values
+        name = self.names.setdefault(id(values), f"c{len(self.inputs)}")
+        self.inputs[name] = values
         return name
 
     def column(self, name: str, use: Use) -> str:
@@ -193,8 +198,11 @@ class _Expression:
         gaps = np.append(np.asarray(values.is_null()) & (not use.guarded), False)
         while gaps[index].any():  # a step with no decision leaves the last value standing
             index = np.where(gaps[index], previous[index], index)
-        earlier = self._input(values.take(pa.array(index, mask=index < 0)))
+        earlier = values.take(pa.array(index, mask=index < 0))
         first = first or ("NULL" if use.guarded else self._first_value(values))
+        if first == "0" and is_number(earlier):  # far quicker than asking the database
+            return self._input(pc.if_else(index < 0, pa.scalar(0, earlier.type), earlier))
+        earlier = self._input(earlier)
         return f"if({self._input(pa.array(index < 0))} = 1, {first}, {earlier})"
 
     def _first_value(self, values: pa.Array) -> str:

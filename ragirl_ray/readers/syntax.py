@@ -229,7 +229,7 @@ class _Parser:
         before, token = self.peek(-1), self.take()
         skip = int(self.peek() == "not")
         after = self.peek(skip)
-        ahead = " ".join(self.tokens[self.at + skip + 1 :])
+        ahead = " ".join(self.tokens[self.at + skip + 1 :]) if after in (*EQUALS, "when") else ""
         compared = re.match(rf"{STRING}(?! \|\|)|\( ({STRING}( , )?)+ \)", ahead)
         labels = re.findall(STRING, compared[0]) if compared and after in EQUALS else []
         if before in EQUALS and re.fullmatch(STRING, self.peek(-3)):

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -22,6 +22,7 @@ DateOrder = Literal["day-first", "month-first"]
 MOST_CELLS = 500_000_000
 
 
+@lru_cache(maxsize=1 << 16)
 def loose(name: str) -> str:
     """A column's name without regard to letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,4 +1,5 @@
 import duckdb
+import numpy as np
 import pytest
 
 from ragirl_ray.errors import InputError
@@ -114,3 +115,14 @@ def test_observations_can_be_expressions_and_categories():
     episodes = read(observe=("last=prev(side)", "held=text(held)", "won")).groups["all"]
     assert episodes.observations.T.tolist() == [[0, 1, 1, 0, 2], [2, 2, 0, 1, 3], [1, 0, 1, 1, 0]]
     assert episodes.categories == (0, 1)
+
+
+def test_a_books_shifts_give_together_what_they_give_apart():
+    w, ret = np.random.default_rng(0).normal(size=(2, 30))
+    features = "pnl=w*ret", "fee=-abs(w - prev(w))", "late=lag(w, 2, 1)*ret"
+    columns = Columns(action="w", exogenous="ret", feature=features)
+    book = read_log({"w": w, "ret": ret}, columns).books["all"]
+    shifts = np.random.default_rng(1).normal(size=(3, 30, 1))
+    for moved, found in zip(w + shifts[..., 0], book.features(shifts), strict=True):
+        expected = moved * ret, -abs(np.diff(moved, prepend=0)), np.r_[1, 1, moved[:-2]] * ret
+        assert pytest.approx(np.array(expected)) == found.T

@@ -66,7 +66,7 @@ class Local:
         for asset in range(assets):
             for nudged in turns == np.unique(turns)[:, None]:
                 shift = NEAR * np.outer(nudged, np.arange(assets) == asset)
-                up, down, *far = (actions.features(k * shift)[rows] for k in (1, -1, 4, -4))
+                up, down, *far = actions.features(np.multiply.outer((1, -1, 4, -4), shift))[:, rows]
                 bend, wide = np.abs(up + down - 2 * middle), np.abs(sum(far) - 2 * middle)
                 slopes[nudged, asset] = (up - down)[nudged] / (2 * NEAR)
                 sharp = wide * (bend > rounding) * (wide < KINKED * bend)

@@ -51,7 +51,7 @@ class Slopes:
             raise Uninformative("Every action is at a bound, which says too little of the reward.")
         along = np.empty((*episodes.features.T.shape, len(changes)))
         for direction, change in enumerate(changes):
-            up, down = (actions.features(side * STEP * change) for side in (1, -1))
+            up, down = actions.features(np.multiply.outer((STEP, -STEP), change))
             along[..., direction] = (up - down).T / (2 * STEP)
         around = [actions.features(side * STRIDE * changes[0]) for side in (1, -1)]
         earned = np.zeros(episodes.features.shape)
