@@ -1,9 +1,11 @@
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import yaml
 
+from ragirl_ray.sweep.cluster import connect
 from ragirl_ray.sweep.job import Job
 
 ROOT = Path(__file__).parents[1]
@@ -17,7 +19,9 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), {})
+    code = "\n".join(blocks(page, "python"))
+    with connect(cpus=1) if "ray.rllib" in code else nullcontext():  # RLlib would leave one open
+        exec(compile(code, page, "exec"), {})
 
 
 def test_example_jobs_are_valid():
