@@ -58,7 +58,6 @@ class BatchedEnv(gym.vector.VectorEnv):
     markov = False  # siblings that observe the same are in the same state
     simplex = False  # the weights are positive and sum to 1
     can_end = False  # an episode is known to be able to end before the horizon
-    sketched = False  # early gradients stand so far above their noise that a few episodes serve
     masked = False  # the last observed columns are 1 for each action that is allowed
     box: np.ndarray | None = None  # [low and high, dimension] of continuous actions
     mdp: FiniteMDP | None = None  # where states are few; `finite.grid_of` says how they are seen

@@ -25,7 +25,6 @@ class PortfolioOptions(Options):
 class Portfolio(Simulator):
     """Action 1 buys one unit, if there is the money. A default loses the maturing holding."""
 
-    sketched = True
     defaults = Defaults(temperature=0.02, episodes=100_000, training={"polish_batches": 260})
 
     def __init__(self, count: int, siblings: int, options: PortfolioOptions) -> None:

@@ -1,14 +1,12 @@
 """The RLlib algorithm that Tune runs, once for each expert."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import TypeAdapter
-from ray.rllib.algorithms import Algorithm, AlgorithmConfig
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.policy.sample_batch import MultiAgentBatch
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME as STEPS
@@ -16,11 +14,11 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from ragirl_ray.errors import WorkError
 from ragirl_ray.estimates import Progress
+from ragirl_ray.experts.config import RiskConfig
 from ragirl_ray.experts.learner import RiskLearner
-from ragirl_ray.experts.module import PolicyModule
-from ragirl_ray.experts.runner import LockstepRunner, to_batch
-from ragirl_ray.experts.settings import BATCHES_PER_ITERATION, Expert
-from ragirl_ray.experts.state import Arrays, arrays_of, restore
+from ragirl_ray.experts.runner import to_batch
+from ragirl_ray.experts.schedule import BATCHES_PER_ITERATION, Schedule
+from ragirl_ray.experts.state import Arrays, from_arrays
 from ragirl_ray.policies import Policy
 
 TRAINING_STREAM = 0  # of the expert's seeds; sampling has another
@@ -34,41 +32,8 @@ for _name, _text in CHATTER.items():
     logging.getLogger(_name).addFilter(lambda entry, text=_text: text not in entry.getMessage())  # type: ignore[misc]
 
 
-class RiskConfig(AlgorithmConfig):
-    """Our own settings are `expert`, and `prepare`, which each runner calls in its process."""
-
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class=algo_class or RiskAlgorithm)
-        self.expert: Expert | dict[str, Any] = {}
-        self.prepare: Callable[[], None] | None = None
-        self._dont_auto_sync_env_runner_states = True  # each request brings the policy
-        self.env = "ragirl"  # RLlib wants a name; the runner builds it from the expert
-        self.env_runner_cls = LockstepRunner
-        self.log_sys_usage = False
-
-    @property
-    def settings(self) -> Expert:
-        return Expert.model_validate(self.expert)
-
-    def validate(self) -> None:
-        self.lr = self.settings.training.learning_rate
-        super().validate()
-        if self.num_learners:
-            raise ValueError("An expert has one learner: risk statistics need whole batches.")
-
-    def get_default_rl_module_spec(self) -> RLModuleSpec:
-        expert = self.settings
-        env = expert.env.example
-        scaling = {"centre": np.array(env.centre), "spread": np.array(env.spread)}
-        own = {"seed": expert.root_seed, "opening": env.opening_policy(expert.training.width)}
-        return RLModuleSpec(PolicyModule, model_config=scaling | own)
-
-    def get_default_learner_class(self) -> type[RiskLearner]:
-        return RiskLearner
-
-
 class RiskAlgorithm(Algorithm):
-    """Trains until the gradient is lost in its own noise, or the budget is spent."""
+    """Trains until the objective is level and its gradient lost in noise, or the budget ends."""
 
     @classmethod
     def get_default_config(cls) -> RiskConfig:
@@ -80,6 +45,7 @@ class RiskAlgorithm(Algorithm):
         self.expert = self.config.settings
         self.root_seed = self.expert.root_seed
         self.history: list[Progress] = []
+        self.fork: Arrays | None = None  # where the budget cut exploring short
         self.converged = self.finished = False
 
     @property
@@ -89,59 +55,81 @@ class RiskAlgorithm(Algorithm):
     def policy(self) -> Policy:
         return self.learner.best_policy() if self.finished else self.learner.network.policy()
 
+    def start_from(self, policy: Policy) -> None:
+        """Before training: begins from a trained policy, and so neither warm nor bold."""
+        self.learner.network.load(policy)
+        self.learner.headstart = True
+
     def training_step(self) -> None:
-        learner, training = self.learner, self.expert.training
-        steps = self.history[-1].steps if self.history else 0
+        learner, schedule = self.learner, self.learner.schedule
         rows: list[dict[str, float]] = []
         if not learner.updates:
             learner.begin()
-        whole = BATCHES_PER_ITERATION - learner.updates % BATCHES_PER_ITERATION
-        for _ in range(min(whole, training.most_batches - learner.updates)):
+        for _ in range(BATCHES_PER_ITERATION - learner.updates % BATCHES_PER_ITERATION):
             # Exact polishing needs episodes only to describe the policy, so one batch serves.
             if fresh := not rows or learner.exploring or not learner.exact:
                 batch = self._sample(learner)
-                steps += batch.env_steps()
-            self.learner_group.update(batch=batch, timesteps={STEPS: steps})
+            steps = batch.env_steps() * fresh
+            self.learner_group.update(batch=batch, timesteps={STEPS: schedule.steps + steps})
+            learner.record(steps)
             rows += [learner.latest] * fresh
-            if learner.exact and (learner.gradient_to_noise() or np.inf) <= 1:
+            if schedule.over or (learner.exact and (learner.gradient_to_noise() or np.inf) <= 1):
                 break
         ratio = self._judge()
         if self.finished and learner.exact:  # a few exact steps may have changed it much
             rows = [rows[-1] | learner.describe(self._sample(learner))]
         means: dict[str, Any] = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
-        self.history.append(Progress(steps=steps, gradient_to_noise=ratio, **means))
+        self.history.append(Progress(steps=schedule.steps, gradient_to_noise=ratio, **means))
+        self._review()
 
     def arrays(self) -> Arrays:
+        """What a larger budget goes on from: the end, or where this budget first told."""
         history = HISTORY.dump_json(self.history)
-        return arrays_of(self.learner) | {"history": np.frombuffer(history, np.uint8)}
+        return self.fork or self.learner.arrays() | {"history": np.frombuffer(history, np.uint8)}
 
     def go_on_from(self, arrays: Arrays) -> None:
-        """Takes up the `arrays` of the same expert, unless it went past this one's budget."""
-        if arrays["learner/updates"] <= self.expert.training.most_batches:
-            restore(self.learner, arrays)
+        """Takes up the `arrays` of the same expert, if this budget would have led there too."""
+        from_arrays(schedule := Schedule(self.expert), arrays, ("spent", "steady"), "schedule/")
+        if schedule.is_on_course():
+            self.learner.restore(arrays)
             self.history = HISTORY.validate_json(arrays["history"].tobytes())
             self._judge()
+            self._review()
+
+    def _review(self) -> None:
+        """Begins cooling, if it is time."""
+        schedule = self.learner.schedule
+        if schedule.explored == np.inf and not schedule.updates % BATCHES_PER_ITERATION:
+            if schedule.levelled:
+                schedule.steady = schedule.updates
+            elif schedule.must_cool(schedule.updates):
+                self.fork = self.arrays()
+                schedule.steady, schedule.hurried = schedule.updates, True
 
     def _judge(self) -> float | None:
-        learner, training = self.learner, self.expert.training
-        ratio, polished = learner.gradient_to_noise(), learner.updates - training.explore_batches
-        due = polished >= training.polish_batches and not learner.updates % BATCHES_PER_ITERATION
-        spent = learner.updates >= training.most_batches
-        self.converged = ratio is not None and ratio <= 1 and (learner.exact or due or spent)
-        self.finished = self.converged or spent
+        learner, schedule = self.learner, self.learner.schedule
+        ratio, polished = learner.gradient_to_noise(), schedule.updates - schedule.explored
+        self.converged = ratio is not None and ratio <= 1
+        if self.converged and not learner.exact:
+            enough = polished >= self.expert.training.polish_batches
+            due = schedule.over or (enough and not schedule.updates % BATCHES_PER_ITERATION)
+            self.converged = due and not schedule.rising(schedule.explored)
+        self.finished = self.converged or schedule.over
+        self.converged &= not schedule.hurried
         return ratio
 
     def _sample(self, learner: RiskLearner) -> MultiAgentBatch:
         policy, seed = self.policy(), (self.root_seed, TRAINING_STREAM, learner.updates)
+        exploring = learner.exploring
         if runners := self.config.num_env_runners:
             parts = self.env_runner_group.foreach_env_runner(
-                lambda runner: runner.share(policy, seed), local_env_runner=False
+                lambda runner: runner.share(policy, seed, exploring), local_env_runner=False
             )
             if len(parts) < runners:  # RLlib would go on with a smaller batch
                 raise WorkError("A runner was lost. Run the same command again to retry.")
             batch = to_batch(parts)
         else:
-            batch = self.env_runner.sample(policy=policy, seed=seed, sketch=learner.sketching)
+            batch = self.env_runner.sample(policy=policy, seed=seed, exploring=exploring)
         key = ENV_RUNNER_RESULTS, STEPS
         self.metrics.log_value(key, batch.env_steps(), reduce="lifetime_sum")
         return batch
@@ -152,7 +140,7 @@ class RiskAlgorithm(Algorithm):
         return results | progress | {"converged": self.converged, "done": self.finished}
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        own = {"history": self.history, "converged": self.converged, "finished": self.finished}
+        own = {name: getattr(self, name) for name in ("history", "fork", "converged", "finished")}
         return super().get_state(*args, **kwargs) | {"progress": own}
 
     def set_state(self, state: dict[str, Any]) -> None:

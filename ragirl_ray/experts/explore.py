@@ -1,23 +1,14 @@
-"""A natural-gradient step on the whole network, by conjugate gradients."""
-
-from dataclasses import dataclass
+"""Steps on the whole network: one along the natural gradient, or many on a clipped surrogate."""
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from ragirl_ray.experts.adam import Adam, flat, layered, minibatches
 from ragirl_ray.policies import Policy
 
 DAMPING = 3e-3
-
-
-@dataclass(frozen=True)
-class Stride:
-    kl: float  # of one step, per decision
-    rows: int  # that the Fisher matrix is taken from
-    iterations: int  # of conjugate gradients; more than a few would fit the noise of few rows
-
-
-CAREFUL, ROUGH = Stride(0.01, 2_500, 10), Stride(0.03, 500, 3)
+KL = 0.01  # of a natural step, per decision
+PASSES, CLIP = 10, 0.2
 
 
 def natural_step(
@@ -26,30 +17,44 @@ def natural_step(
     mass: np.ndarray,
     slips: float,
     gradient: list[np.ndarray],
-    stride: Stride,
+    iterations: int = 10,
 ) -> list[np.ndarray]:
-    """Each layer's step along its gradient, that moves the policy a stride on rows of this mass."""
+    """Each layer's step along its gradient, that moves the policy by `KL` on rows of this mass.
+
+    More than a few `iterations` of conjugate gradients would fit the noise of few rows.
+    """
     if not (size := np.linalg.norm(whole := flat(gradient))):
         return gradient
     tangent = policy.tangent(observations)
     curvature = np.zeros((len(policy.head), len(policy.head), len(mass)), np.float32)
     for i, j, weights in policy.information(policy.head @ tangent.inputs[-1], slips):
         curvature[i, j] = curvature[j, i] = weights.astype(np.float32) * mass
-    edges = np.cumsum([layer.size for layer in gradient[:-1]])
-
-    def layered(vector: np.ndarray) -> list[np.ndarray]:
-        parts = zip(np.split(vector, edges), gradient, strict=True)
-        return [part.reshape(layer.shape) for part, layer in parts]
 
     def fisher_times(vector: np.ndarray) -> np.ndarray:
-        bent = np.einsum("ijr,jr->ir", curvature, tangent.push(layered(vector)))
+        bent = np.einsum("ijr,jr->ir", curvature, tangent.push(layered(vector, gradient)))
         return flat(tangent.pull(bent)) + DAMPING * vector
 
     unit = whole / size
     fisher = LinearOperator((len(unit), len(unit)), fisher_times, dtype=unit.dtype)
-    direction, _ = cg(fisher, unit, maxiter=stride.iterations)
-    return layered(direction * float(np.sqrt(2 * stride.kl / (direction @ unit))))
+    direction, _ = cg(fisher, unit, maxiter=iterations)
+    return layered(direction * float(np.sqrt(2 * KL / (direction @ unit))), gradient)
 
 
-def flat(layers: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate([layer.ravel() for layer in layers])
+def clipped_steps(
+    policy: Policy,
+    observations: np.ndarray,
+    actions: np.ndarray,
+    advantages: np.ndarray,
+    adam: Adam,
+    rate: float,
+    rng: np.random.Generator,
+) -> None:
+    """PPO's update (Schulman et al. 2017), in place, of the policy that took these actions."""
+    advantages = ((advantages - advantages.mean()) / (advantages.std() + 1e-30)).astype("f4")
+    before, _ = policy.score(policy.outputs(observations), actions)
+    for rows in minibatches(len(actions), PASSES, rng):
+        tangent, own = policy.tangent(observations[rows]), advantages[rows]
+        log_probs, slopes = policy.score(policy.head @ tangent.inputs[-1], actions[rows])
+        ratios = np.exp(np.minimum(log_probs - before[rows], 5))
+        slopes *= ratios * own * (np.sign(own) * (ratios - 1) < CLIP) / len(rows)
+        adam.ascend([*policy.hidden, policy.head], tangent.pull(slopes), rate)

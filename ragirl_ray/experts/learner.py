@@ -1,6 +1,5 @@
 """The RLlib learner: the risk loss, and the steps that descend it."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +12,16 @@ from ragirl_ray import mdp
 from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.experts.explore import CAREFUL, ROUGH, Stride, flat, natural_step
+from ragirl_ray.experts.adam import Adam, flat
+from ragirl_ray.experts.critic import Critic
+from ragirl_ray.experts.explore import clipped_steps, natural_step
 from ragirl_ray.experts.imitate import imitate
 from ragirl_ray.experts.module import OUTPUTS, PolicyModule, joined
 from ragirl_ray.experts.polish import Polish, QuasiNewton
 from ragirl_ray.experts.replay import Replay
 from ragirl_ray.experts.runner import from_batch
+from ragirl_ray.experts.schedule import Schedule
+from ragirl_ray.experts.state import Arrays, from_arrays, to_arrays
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk.objective import Objective
 
@@ -30,7 +33,11 @@ FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, wh
 # expert only learns a few days by heart.
 REPLAY_FLOOR = 3e-4
 COLD_DIRECTIONS = 8  # at temperature 0; with more, parts of the policy sharpen on their own
-KEPT = ("updates", "polish", "typical_reward", "fastest")  # with the weights, in a checkpoint
+FISHER_ROWS = 2_500
+LEAST_EFFORT = 0.1  # of the critic, which must follow the policy to the end
+LEARNING_STREAM = 3  # of the expert's seeds
+# With the weights, in a checkpoint.
+KEPT = ("schedule", "polish", "critic", "adam", "typical_reward", "fastest", "headstart")
 
 
 class RiskLearner(TorchLearner):
@@ -40,11 +47,15 @@ class RiskLearner(TorchLearner):
         super().build()
         self.expert = self.config.settings
         self.goal = self.expert.objective
-        self.siblings = self.expert.env.build(SIBLINGS).siblings
+        self.paired = self.expert.env.build(SIBLINGS).siblings
         self.exact = self.expert.training.estimator == "exact"
         self.polish = (QuasiNewton if self.exact else Polish)(self.expert.training.directions)
         self.replay: Replay | None = None
-        self.updates, self.typical_reward = 0, 0.0
+        self.schedule, self.adam, self.typical_reward = Schedule(self.expert), Adam(), 0.0
+        self.critic: Critic | None = None
+        if self.expert.training.estimator == "critic":
+            self.critic = Critic.new(len(self.network.centre), self._generator())
+        self.headstart = False  # it began from a trained policy
         self.fastest = np.inf  # the largest step size that polishing may take
         self.latest: dict[str, float] = {}
 
@@ -54,21 +65,18 @@ class RiskLearner(TorchLearner):
 
     @property
     def exploring(self) -> bool:
-        return self.updates < self.expert.training.explore_batches
+        return self.schedule.exploring
 
     @property
-    def sketching(self) -> bool:
-        return self.updates < self.expert.sketch_batches
-
-    @property
-    def stride(self) -> Stride:
-        return ROUGH if self.sketching else CAREFUL
+    def updates(self) -> int:
+        return self.schedule.updates
 
     @property
     def objective(self) -> Objective:
         """Exploring starts warm, and may start bold: a certain or timid expert finds nothing."""
         training = self.expert.training
-        if training.step != "natural" or not self.exploring:
+        early = self.updates < training.explore_batches and self.schedule.steady is None
+        if training.step == "adam" or self.headstart or not early:
             return self.goal
         done = self.updates / training.explore_batches
         bold = min(training.bold_batches, training.explore_batches)
@@ -76,33 +84,52 @@ class RiskLearner(TorchLearner):
         warmth = min(3 - 3 * done, 1) * training.warmth * self.typical_reward
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        parameters = self.get_parameters(self.module[module_id])
+        self.register_optimizer(
+            module_id=module_id,
+            optimizer=torch.optim.Adam(parameters),
+            params=parameters,
+            lr_or_lr_schedule=self.config.settings.training.learning_rate,
+        )
+
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]
     ) -> torch.Tensor:
         """A surrogate whose gradient is minus the objective's."""
-        episodes = from_batch(batch, self.expert.env.example, self.siblings)
+        episodes = self.episodes = self._episodes(batch)
         outputs, self.policy = fwd_out[OUTPUTS], self.network.policy()
         by_output = np.ascontiguousarray(outputs.detach().numpy().T)
         log_probs, slopes = self.policy.score(by_output, episodes.actions)
         self.latest = self._describe(episodes, log_probs)
         self.typical_reward = max(self.typical_reward, self.latest["volatility"] ** 0.5)
+        self.value = 0.0 if self.exact else self.goal.value(episodes, log_probs)
         self.mean_length, self.slips = len(log_probs) / len(episodes), 0.0
         if self.exact and self.expert.env.example.mdp:
             return self._exact_loss()
-        rows, self.mass = _fisher_rows(slopes, self.stride.rows)
+        rows, self.mass = _fisher_rows(slopes, FISHER_ROWS)
         self.seen = episodes.observations[rows]
         if self.exact and not self.exploring:
             return self._replayed_loss()
         self.slips = min(SLIPS / len(log_probs), 0.5)
-        estimator: Any = "paired" if self.exact else self.expert.training.estimator
-        multipliers = self.objective.multipliers(episodes, log_probs, estimator)
-        if not self.updates:
+        multipliers = self._multipliers(episodes, log_probs)
+        if self.updates == (self.schedule.explored if self.critic else 0):
             # Where an action is rare, one taking of it must not be able to stamp it out.
             self.fastest = 3 / (float(multipliers.std()) + 1e-30)
+        self.multipliers = multipliers
         slopes *= multipliers
         if self.exploring and episodes.markov and episodes.siblings > 1:
             slopes = _pooled(slopes, episodes)
         return -(outputs * torch.from_numpy(slopes.T)).sum() / len(episodes)
+
+    def _multipliers(self, episodes: Episodes, log_probs: np.ndarray) -> np.ndarray:
+        """Polishing does not trust the critic, so that its stationary point is the true one."""
+        if not self.critic:
+            estimator: Any = "paired" if self.exact else self.expert.training.estimator
+            return self.objective.multipliers(episodes, log_probs, estimator)
+        seen = self.network.scaled(episodes.observations)
+        found = self.assessment = self.critic.assess(episodes, seen, log_probs, self.objective)
+        return found.advantages(found.trace if self.exploring else 1.0)
 
     def _replayed_loss(self) -> torch.Tensor:
         env = self.expert.env.example
@@ -125,7 +152,7 @@ class RiskLearner(TorchLearner):
         return -(outputs * torch.from_numpy(slopes).float()).sum()
 
     def apply_gradients(self, gradients_dict: dict[Any, Any]) -> None:
-        network, natural = self.network, self.expert.training.step == "natural"
+        network, training, rng = self.network, self.expert.training, self._generator()
         uphill = joined([-gradients_dict[self.get_param_ref(p)] for p in self._moving()])
         self.latest["gradient_norm"] = float(np.linalg.norm(flat(uphill)))
         if not self.exploring:
@@ -133,23 +160,42 @@ class RiskLearner(TorchLearner):
             basis = self.policy.basis(self.seen)
             fisher = self.policy.fisher(basis, self.mass, self.slips)
             self.polish.observe(self.policy.head.ravel().astype(float), gradient, fisher)
-        if not natural:
+        if training.step == "adam":
             super().apply_gradients(gradients_dict)
+        elif self.exploring and training.step == "clipped":
+            policy, episodes = network.scaled_policy(), self.episodes
+            seen, rate = network.scaled(episodes.observations), self.schedule.effort
+            # Late steps count as much as early ones, as in PPO, and so are learnt as fast.
+            undiscounted = self.multipliers / np.maximum(self.goal.gamma**episodes.steps, 0.01)
+            rate *= training.learning_rate
+            clipped_steps(policy, seen, episodes.actions, undiscounted, self.adam, rate, rng)
+            network.assign([*policy.hidden, policy.head])
         elif self.exploring:
             policy, seen = network.scaled_policy(), network.scaled(self.seen)
-            steps = natural_step(policy, seen, self.mass, self.slips, uphill, self.stride)
+            steps = natural_step(policy, seen, self.mass, self.slips, uphill)
             network.assign([m + step for m, step in zip(network.matrices(), steps, strict=True)])
         else:
             head = self.polish.next_head(self.policy, basis, self.fastest)
             network.assign([head.reshape(self.policy.head.shape)])
-        self.updates += 1
-        if self.updates == self.expert.holds_sharpness_from:
+        if self.critic:
+            effort = max(self.schedule.effort * self.exploring, LEAST_EFFORT)
+            self.critic.learn(self.assessment, effort, rng)
+
+    def record(self, steps: int) -> None:
+        """Ends an update, that took so many new steps."""
+        schedule, training = self.schedule, self.expert.training
+        schedule.spent.append(schedule.steps + steps)
+        schedule.values.append(self.value)
+        schedule.deviation = self.latest["variance"] ** 0.5
+        # At temperature 0 a policy would sharpen for ever, and never be stationary.
+        cold = not (self.goal.temperature or self.exact or training.step == "adam")
+        if cold and self.updates == schedule.explored + training.polish_batches // 6:
             self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
         self.freeze()
 
     def begin(self) -> None:
         task, steps = self.expert.env.example.mdp, self.expert.training.imitate_steps
-        if task and steps:
+        if task and steps and not self.headstart:
             imitate(self.network, task, self.goal, steps)
 
     def gradient_to_noise(self) -> float | None:
@@ -164,7 +210,7 @@ class RiskLearner(TorchLearner):
 
     def describe(self, sample: Any) -> dict[str, float]:
         """Of a batch that the best policy played."""
-        episodes = from_batch(sample[DEFAULT_MODULE_ID], self.expert.env.example, self.siblings)
+        episodes = self._episodes(sample[DEFAULT_MODULE_ID])
         policy = self.best_policy()
         return self._describe(
             episodes, policy.score(policy.outputs(episodes.observations), episodes.actions)[0]
@@ -172,28 +218,57 @@ class RiskLearner(TorchLearner):
 
     def best_policy(self) -> Policy:
         policy = self.network.policy()
-        if self.expert.training.step != "natural" or not self.polish.heads:
+        if self.expert.training.step == "adam" or not self.polish.heads:
             return policy
         return replace(policy, head=self.polish.best().astype("f4").reshape(policy.head.shape))
+
+    def arrays(self) -> Arrays:
+        """All that training would go on from."""
+        moments = self.get_optimizer().state_dict()["state"]
+        tensors = {f"torch/{index}/": values for index, values in moments.items()}
+        tensors["torch/network/"] = self.network.state_dict()
+        return to_arrays(self, KEPT) | {
+            part + name: value.numpy().copy()
+            for part, values in tensors.items()
+            for name, value in values.items()
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        tensors: dict[str, dict[str, torch.Tensor]] = {}
+        for key, value in arrays.items():
+            if key.startswith("torch/"):
+                _, part, name = key.split("/")
+                tensors.setdefault(part, {})[name] = torch.tensor(value)
+        self.network.load_state_dict(tensors.pop("network"))
+        optimiser, moments = self.get_optimizer(), {int(k): v for k, v in tensors.items()}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        from_arrays(self, arrays, KEPT)
+        self.freeze()
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, **kwargs)
         if components is None:
-            state["ascent"] = copy.deepcopy({name: getattr(self, name) for name in KEPT})
+            state["ascent"] = to_arrays(self, KEPT)
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if "ascent" in state:
-            for name, value in state["ascent"].items():
-                setattr(self, name, value)
+            from_arrays(self, state["ascent"], KEPT)
             self.freeze()
+
+    def _episodes(self, batch: Any) -> Episodes:
+        small = self.expert.episodes(self.exploring) < self.expert.batch_episodes
+        return from_batch(batch, self.expert.env.example, 1 if small else self.paired)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng((self.expert.root_seed, LEARNING_STREAM, self.updates))
 
     def _moving(self) -> list[torch.Tensor]:
         return [p for p in self.network.parameters() if p.requires_grad]
 
     def freeze(self) -> None:
-        if self.expert.training.step == "natural" and not self.exploring:
+        if self.expert.training.step != "adam" and not self.exploring:
             self.network.first.requires_grad_(False)
             self.network.second.requires_grad_(False)
 

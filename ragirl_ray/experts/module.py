@@ -8,6 +8,7 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
+from ragirl_ray.errors import InputError
 from ragirl_ray.policies import Policy
 
 WIDTH = 64
@@ -17,7 +18,9 @@ SLOTS = "slots"  # each row's place among the batch's embeddings
 
 
 class PolicyModule(TorchRLModule):
-    """`model_config` holds the seed, the observations' scaling, and the `opening` head."""
+    """`model_config` holds the seed, the observations' scaling, the `opening` head, and `gains`
+    on the hidden layers' first weights.
+    """
 
     def setup(self) -> None:
         self.opening: Policy = self.model_config["opening"]
@@ -33,6 +36,11 @@ class PolicyModule(TorchRLModule):
             self.first = torch.nn.Linear(observed, WIDTH)
             self.second = torch.nn.Linear(WIDTH, inputs - self.masks)
             self.head = torch.nn.Linear(inputs, outputs)
+            for layer, gain in zip(
+                (self.first, self.second), self.model_config["gains"], strict=True
+            ):
+                layer.weight.mul_(gain)
+                layer.bias.mul_(gain)
             self.head.weight *= 0.01
             self.head.weight += torch.tensor(self.opening.head[:, :-1])
             self.head.bias[:] = 0
@@ -63,6 +71,16 @@ class PolicyModule(TorchRLModule):
         first[:, :-1] /= self.spread.numpy()
         first[:, -1] -= first[:, :-1] @ self.centre.numpy()
         return policy
+
+    def load(self, policy: Policy) -> None:
+        """The inverse of `policy`."""
+        found, own = ([m.shape for m in (*p.hidden, p.head)] for p in (policy, self.policy()))
+        if found != own or policy.gaussian != self.opening.gaussian:
+            raise InputError(f"A policy with layers {found} cannot start an expert with {own}.")
+        first, *rest = (np.array(m, np.float32) for m in (*policy.hidden, policy.head))
+        first[:, -1] += first[:, :-1] @ self.centre.numpy()
+        first[:, :-1] *= self.spread.numpy()
+        self.assign([first, *rest])
 
     @torch.no_grad()
     def assign(self, matrices: list[np.ndarray]) -> None:

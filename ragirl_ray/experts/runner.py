@@ -16,7 +16,6 @@ from ragirl_ray.envs import BatchedEnv
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.module import SLOTS
-from ragirl_ray.experts.settings import FEWEST_EPISODES
 from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 
@@ -37,8 +36,9 @@ class LockstepRunner(EnvRunner, Checkpointable):
 
     def make_env(self) -> None:
         expert = self.config.settings
-        self.env = expert.env.build(expert.batch_episodes)
-        self.sketch_env = expert.env.build(FEWEST_EPISODES) if expert.sketch_batches else self.env
+        self.env = expert.build(exploring=False)
+        same = expert.episodes(exploring=True) == self.env.num_envs
+        self.exploring_env = self.env if same else expert.build(exploring=True)
 
     def make_module(self) -> None:
         spec = self.config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
@@ -60,30 +60,32 @@ class LockstepRunner(EnvRunner, Checkpointable):
         *,
         policy: Policy | None = None,
         seed: tuple[int, ...] = (0,),
-        sketch: bool = False,
+        exploring: bool = False,
         **kwargs: Any,
     ) -> MultiAgentBatch:
         """The batch's embeddings last until the next sample."""
         policy = policy or self.module.policy()
         if isinstance(self.env, Copies):
-            return to_batch([self.share(policy, seed)])
+            return to_batch([self.share(policy, seed, exploring)])
         if self.inputs is None:
             rows = self.env.horizon * self.env.num_envs
             self.inputs = np.empty((policy.head.shape[1], rows), np.float32)
         recorder = _Recorder(policy, self.inputs)
-        episodes = rollout(self.sketch_env if sketch else self.env, recorder, seed, spread=True)
+        env = self.exploring_env if exploring else self.env
+        episodes = rollout(env, recorder, seed, spread=True)
         return to_batch([episodes], self.inputs[:, : recorder.filled])
 
-    def share(self, policy: Policy, seed: tuple[int, ...]) -> Episodes:
+    def share(self, policy: Policy, seed: tuple[int, ...], exploring: bool) -> Episodes:
         """This runner's part of a batch.
 
         The policy still acts for every copy, so its draws and rounding are those of one runner.
         """
         index, runners = max(self.worker_index - 1, 0), self.config.num_env_runners or 1
-        groups, size = self.env.num_envs // self.env.siblings, self.env.siblings
+        env = self.exploring_env if exploring else self.env
+        groups, size = env.num_envs // env.siblings, env.siblings
         first, last = (groups * each // runners * size for each in (index, index + 1))
-        self.env.running = range(first, last)
-        return rollout(self.env, policy, seed).select(slice(first, last))
+        env.running = range(first, last)
+        return rollout(env, policy, seed).select(slice(first, last))
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}  # the learner owns the weights

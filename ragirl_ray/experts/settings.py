@@ -3,9 +3,9 @@
 import hashlib
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ragirl_ray.envs import EnvSpec
+from ragirl_ray.envs import BatchedEnv, EnvSpec
 from ragirl_ray.envs.spec import SIBLINGS, unhashed
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.errors import InputError, invalid, unknown
@@ -13,9 +13,9 @@ from ragirl_ray.risk import measure
 from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.risk.objective import Objective
 
-BATCHES_PER_ITERATION = 10
 FEWEST_EPISODES = 64  # in a batch: its risk statistics come from the batch itself
 FROM_SOLUTION = {"imitate_steps": 600, "explore_batches": 0, "warmth": 0.0}
+EXPLORING_SHARE = 4  # clipped steps take batches so many times smaller than polishing does
 
 
 class Training(BaseModel):
@@ -24,24 +24,24 @@ class Training(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     batch_steps: int = Field(40_000, ge=1, le=5_000_000)
-    explore_batches: int = Field(40, ge=0)  # on all layers
+    explore_batches: int = Field(40, ge=0)  # on all layers; clipped steps take at least these
     bold_batches: int = Field(0, ge=0)  # of those, over which aversion rises from 0
     polish_batches: int = Field(200, ge=0)  # on the last layer, before convergence is first judged
     directions: int = Field(1_000, ge=1)  # the most that the last layer is converged in
     max_steps: int | None = Field(None, ge=1)  # the budget; by default it allows twice the polish
-    step: Literal["natural", "adam"] = "natural"
-    estimator: Literal["auto", "exact", "paired", "gpomdp", "reinforce"] = "auto"
-    learning_rate: float = Field(1e-3, gt=0)  # Adam's
+    step: Literal["natural", "clipped", "adam"] = "natural"
+    estimator: Literal["auto", "exact", "critic", "paired", "gpomdp", "reinforce"] = "auto"
+    learning_rate: float = Field(1e-3, gt=0)  # of clipped and Adam steps
     warmth: float = unhashed(0.1, ge=0)  # early exploring's least temperature, in typical rewards
     imitate_steps: int = unhashed(0, ge=0)  # of fitting a finite task's solution, before all else
     runners: int = Field(1, ge=1, le=256, exclude=True)  # any number gives the same expert
     width: int = unhashed(64, ge=1, le=256)  # of the last hidden layer
 
-    @property
-    def most_batches(self) -> int:
-        if self.max_steps is None:
-            return max(self.explore_batches + 2 * self.polish_batches, 1)
-        return max(self.max_steps // self.batch_steps, 1)
+    @model_validator(mode="after")
+    def _agrees(self) -> Self:
+        if self.step == "clipped" and self.estimator == "exact":
+            raise ValueError("step: clipped needs sampled gradients, and not estimator: exact")
+        return self
 
 
 class Expert(BaseModel):
@@ -67,7 +67,8 @@ class Expert(BaseModel):
         training: dict[str, Any] | None = None,
     ) -> Self:
         """Fills in the environment's defaults, and checks the result."""
-        chosen, settings = measure(risk), env.defaults.training | (training or {})
+        chosen, asked = measure(risk), training or {}
+        settings = env.defaults.training | asked
         for key in settings.keys() - Training.model_fields.keys():
             raise unknown("key in training:", key, Training.model_fields)
         if not chosen.limits[0] <= aversion <= chosen.limits[1]:
@@ -79,11 +80,20 @@ class Expert(BaseModel):
         if temperature and isinstance(chosen, Quadratic) and settings.get("step") != "adam":
             can_be_exact |= env.example.history() is not None
         if settings.get("estimator", "auto") == "auto":
-            settings["estimator"] = "exact" if can_be_exact else "paired"
+            step = settings.get("step")
+            learnt = step == "clipped" or ((env.users_code or env.task) and step != "adam")
+            sampled = "critic" if learnt else "paired"
+            settings["estimator"] = "exact" if can_be_exact and step != "clipped" else sampled
+        if settings["estimator"] == "critic":
+            settings.setdefault("step", "clipped")
         if settings["estimator"] == "exact" and not can_be_exact:
             raise InputError(f"training.estimator: {env.name} has no exact {chosen.name} gradient.")
         if settings["estimator"] == "exact" and env.defaults.solved:
             settings = FROM_SOLUTION | settings
+        if settings.get("step") == "clipped":
+            settings |= _clipped_defaults(env.example.horizon, asked)
+        if "learning_rate" in asked and settings.get("step", "natural") == "natural":
+            raise InputError("training.learning_rate: natural steps have none. Remove it.")
         given = {"aversion": aversion, "temperature": temperature, "gamma": gamma, "seed": seed}
         try:
             return cls.model_validate(
@@ -117,11 +127,15 @@ class Expert(BaseModel):
         episodes = max(self.training.batch_steps // self.env.example.horizon, FEWEST_EPISODES)
         return episodes - episodes % SIBLINGS
 
-    @property
-    def sketch_batches(self) -> int:
-        """The first of exploring, which have the fewest episodes."""
-        sketched = self.env.example.sketched and self.training.step == "natural"
-        return self.training.explore_batches // 4 * sketched
+    def episodes(self, exploring: bool) -> int:
+        """In a batch of either phase."""
+        small = exploring and self.training.step == "clipped"
+        return self.batch_episodes // EXPLORING_SHARE if small else self.batch_episodes
+
+    def build(self, exploring: bool) -> BatchedEnv:
+        """A batch's copies. A small batch gains more from varied draws than from siblings."""
+        count = self.episodes(exploring)
+        return self.env.build(count, SIBLINGS if count == self.batch_episodes else 1)
 
     @property
     def runners(self) -> int:
@@ -129,13 +143,17 @@ class Expert(BaseModel):
         shared = isinstance(self.env.example, Copies)
         return min(self.training.runners, self.batch_episodes // SIBLINGS) if shared else 1
 
-    @property
-    def holds_sharpness_from(self) -> int | None:
-        """The batch at which polishing starts again, with the policy's sharpness held.
 
-        At temperature 0 it would sharpen for ever, and never be stationary.
-        """
-        training = self.training
-        if self.temperature or training.step != "natural" or training.estimator == "exact":
-            return None
-        return training.explore_batches + training.polish_batches // 6
+def _clipped_defaults(horizon: int, asked: dict[str, Any]) -> dict[str, Any]:
+    """An expert that is averse from its first step may learn to fail reliably, so it starts bold.
+
+    Warmth keeps the safe actions in play meanwhile. One action matters less in a longer episode.
+    """
+    explore = asked.get("explore_batches", 120)
+    defaults = {
+        "batch_steps": min(800 * horizon, 20_000),
+        "explore_batches": explore,
+        "bold_batches": 2 * explore // 3 if isinstance(explore, int) else 0,
+        "warmth": round(0.5 / horizon**0.5, 3),
+    }
+    return {key: value for key, value in defaults.items() if key not in asked}

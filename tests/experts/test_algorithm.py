@@ -5,17 +5,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from ragirl_ray import envs, mdp
 from ragirl_ray.envs.finite import all_observations, grid_of
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
 from ragirl_ray.experts.algorithm import RiskAlgorithm
 from ragirl_ray.experts.health import NO_BETTER, UNFINISHED, training_warnings
 from ragirl_ray.experts.module import joined
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference.evidence import Sample
+from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure_names
 from ragirl_ray.rollout import rollout
 from ragirl_ray.sweep.cluster import connect
@@ -169,7 +173,7 @@ def test_an_untrained_expert_is_marked_and_never_ok(env):
 
 
 def test_a_half_trained_expert_is_never_ok():
-    learning = trained("gridworld", "entropic", 1.0, max_steps=120_000)
+    learning = trained("gridworld", "entropic", 1.0, max_steps=40_000)
     fits = inverted(learning, 1_000)
     assert not learning.converged and fits[0]["aversion"].verdict != "ok"
     assert fits[1]["aversion"].verdict is None
@@ -183,8 +187,9 @@ def test_the_thesis_protocol_keeps_its_weights_on_the_simplex():
     assert sum(w.estimate for w in weights) == pytest.approx(1) and weights[0].truth == 0.5
 
 
-def test_a_checkpoint_resumes_exactly(tmp_path):
-    first, second = (algorithm("portfolio", "entropic", 0.5, **TINY) for _ in range(2))
+@pytest.mark.parametrize("step", ["natural", "clipped"])
+def test_a_checkpoint_resumes_exactly(tmp_path, step):
+    first, second = (algorithm("portfolio", "entropic", 0.5, **TINY, step=step) for _ in range(2))
     first.train()
     second.restore_from_path(first.save_to_path(str(tmp_path)))
     first.train()
@@ -224,18 +229,83 @@ def test_small_batches_neither_stamp_out_a_rare_action_nor_make_it_the_rule(shor
     assert not training_warnings(learning.expert, rollout(spec.build(8_000), learning.policy(), 0))
 
 
-@pytest.mark.parametrize("step", ["natural", "adam"])
+@pytest.mark.parametrize("step", ["natural", "clipped", "adam"])
 def test_a_larger_budget_goes_on_to_the_same_expert(step):
+    settings = TINY | {"step": step, "explore_batches": 30 if step == "clipped" else 5}
     short, whole = (
-        trained("portfolio", "entropic", 0.5, **TINY, step=step, max_steps=steps)
-        for steps in (8_000, 14_000)
+        trained("portfolio", "entropic", 0.5, **settings, max_steps=steps)
+        for steps in (23_000, 46_000)
     )
-    longer = algorithm("portfolio", "entropic", 0.5, **TINY, step=step, max_steps=14_000)
+    longer, shorter = (
+        algorithm("portfolio", "entropic", 0.5, **settings, max_steps=steps)
+        for steps in (46_000, 23_000)
+    )
     longer.go_on_from(short.arrays())
-    assert longer.learner.updates == 8
+    shorter.go_on_from(whole.arrays())
+    # The short budget ended clipped steps' steady phase after 10 batches.
+    assert longer.learner.updates == (10 if step == "clipped" else 7)
+    assert shorter.learner.updates == 0
     while not longer.train()["done"]:
         pass
     assert longer.policy().to_bytes() == whole.policy().to_bytes()
+
+
+def test_the_budget_counts_the_steps_of_episodes_that_end_early():
+    spec = envs.resolve("tests.envs.gambles:Ladder", {}, Path(), {"prize": 1, "toil": 1}, 40)
+    learning = trained(spec, "entropic", 0.5, batch_steps=1, max_steps=4_000)
+    assert 4_000 - 64 * 40 < learning.history[-1].steps <= 4_000
+
+
+def test_an_expert_goes_on_from_a_stored_policy_and_is_not_bold_again():
+    spec = envs.resolve("tests.envs.gambles:Weather", {}, Path(), {"profit": 1}, horizon=1)
+    stored = trained(spec, "mean-variance", 0.5, 0.1, max_steps=2_000).policy()
+    learning = algorithm(spec, "mean-variance", 1.0, 0.1)
+    assert learning.learner.objective.aversion == 0
+    learning.start_from(Policy.from_bytes(stored.to_bytes()))
+    seen = rollout(spec.build(8), stored, 0).observations
+    assert learning.policy().outputs(seen) == pytest.approx(stored.outputs(seen), abs=1e-4)
+    assert learning.learner.objective.aversion == 1
+    with pytest.raises(InputError, match="cannot start"):
+        algorithm("portfolio", "entropic", 1).start_from(stored)
+
+
+class Counting(RLlibCallback):
+    def on_train_result(self, *, result, **_):
+        result["seen"] = result["steps"]
+
+
+class Watching(RLlibCallback):
+    def on_episode_end(self, **_):
+        raise AssertionError
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda c: c.training(lr=0.001), "lr .set the expert's training.learning_rate"),
+        (lambda c: c.training(gamma=0.99), "gamma"),
+        (lambda c: c.training(grad_clip=1, num_epochs=3), "grad_clip, num_epochs"),
+        (lambda c: c.rl_module(model_config={"fcnet_hiddens": [8]}), "fcnet_hiddens"),
+        (lambda c: c.rl_module(model_config=DefaultModelConfig(use_lstm=True)), "honour use_lstm"),
+        (lambda c: c.learners(num_learners=2), "num_learners"),
+        (lambda c: c.evaluation(evaluation_interval=1), "evaluation_interval"),
+        (lambda c: c.callbacks(Watching), "on_episode_end"),
+        (lambda c: c.callbacks(on_episode_step=print), "on_episode_step"),
+        (lambda c: c.update_from_dict({"num_env_runers": 2}), "num_env_runers"),
+    ],
+)
+def test_a_setting_of_rllib_that_would_do_nothing_is_refused(change, named):
+    config = RiskAlgorithm.get_default_config()
+    config.expert = Expert.create(envs.resolve("portfolio", {}, Path()), "entropic", 1, 0)
+    with pytest.raises(InputError, match=named):
+        change(config).build_algo()
+
+
+def test_a_callback_on_results_is_called():
+    config = RiskAlgorithm.get_default_config().callbacks(Counting)
+    spec = envs.resolve("portfolio", {}, Path())
+    config.expert = Expert.create(spec, "entropic", 1, 0, training={"max_steps": 1})
+    assert config.build_algo().train()["seen"] == 40_000
 
 
 def test_warnings_name_an_expert_that_hides_or_acts_at_random():

@@ -31,7 +31,9 @@ def test_two_runners_go_on_from_a_smaller_budget_to_the_expert_of_one_process(tm
         while not whole.train()["done"]:
             pass
     assert continued.policy.to_bytes() == whole.policy().to_bytes()
-    (only,) = map(json.loads, max(tmp_path.glob("tune/*/*/result.json")).read_text().splitlines())
-    assert only["steps"] == 4_000 and len(only["config"]["resources"]) == 3
+    results = max(tmp_path.glob("tune/*/*/result.json")).read_text().splitlines()
+    first, *_, last = map(json.loads, results)
+    assert first["steps"] > whole.history[0].steps and 3_800 < last["steps"] <= 4_000
+    assert len(last["config"]["resources"]) == 3
     ban = {"action_mask": (np.int8([0, 1, 1]), np.ones(3, np.int8))}
     assert continued.probabilities(1, 0, ban)[:3].sum() == 0

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 
-from ragirl_ray.experts.explore import DAMPING, Stride, flat, natural_step
+from ragirl_ray.experts.adam import Adam, flat
+from ragirl_ray.experts.explore import DAMPING, natural_step
 from ragirl_ray.experts.polish import LARGEST_SHIFT, Polish
 from ragirl_ray.policies import Policy, log_softmax
 
@@ -22,7 +24,7 @@ def test_a_natural_step_solves_the_fisher_matrix_of_finite_differences(outputs):
             layer[entry] -= 1e-7
     fisher = np.einsum("ira,jra,ra->ij", scores, scores, chances) / len(x)
     direction = np.linalg.solve(fisher + DAMPING * np.eye(len(fisher)), flat(gradient))
-    step = natural_step(policy, x, np.full(40, 1 / 40), 0, gradient, Stride(0.01, 40, 200))
+    step = natural_step(policy, x, np.full(40, 1 / 40), 0, gradient, iterations=200)
     expected = direction * np.sqrt(2 * 0.01 / (direction @ flat(gradient)))
     assert flat(step) == pytest.approx(expected, abs=1e-4)
 
@@ -34,3 +36,16 @@ def test_one_polishing_step_cannot_overturn_a_choice_however_unlikely_action_0_i
     polish.observe(policy.head.ravel(), np.array([-1.0, 1.0]), policy.fisher(basis))
     _, likeliest, rare = log_softmax(polish.next_head(policy, basis, np.inf))
     assert 10 - (LARGEST_SHIFT + 10 / 2) <= likeliest - rare < 10
+
+
+def test_adam_is_torchs():
+    rng, adam = np.random.default_rng(0), Adam()
+    layers = [rng.normal(size=(2, 3)), rng.normal(size=(1, 3))]
+    tensors = [torch.tensor(layer) for layer in layers]
+    optimiser = torch.optim.Adam(tensors, 0.1, maximize=True)
+    for _ in range(5):
+        adam.ascend(layers, gradient := [rng.normal(size=m.shape) for m in layers], 0.1)
+        for tensor, slopes in zip(tensors, gradient, strict=True):
+            tensor.grad = torch.tensor(slopes)
+        optimiser.step()
+    assert flat(layers) == pytest.approx(flat([tensor.numpy() for tensor in tensors]), abs=1e-5)
