@@ -1,6 +1,7 @@
 """The one result type, and the table that both commands make of it."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -159,6 +160,39 @@ class Result(Record):
     returns: Returns | None = None
     settings: dict[str, JsonValue] = {}  # what the job's grids chose, by path
 
+    @property
+    def unsigned(self) -> Self:
+        """As it may be shown: without the weights of a reward whose sign is open.
+
+        The stored fit keeps them, since either sign predicts the choices. If the best fit's sign
+        is open, no other fit settles it.
+        """
+        is_open = [any(f.code == "sign" and f.verdict for f in fit.findings) for fit in self.fits]
+        if not any(is_open):
+            return self
+        speaking = [i for i, fit in enumerate(self.fits) if fit.method == self.fits[0].method]
+        rivals = [i for i in speaking if self.fits[i].explains not in ("worse", "misfit")]
+        every = any(is_open[i] for i in rivals)
+        pairs = zip(self.fits, is_open, strict=True)
+        fits = [_without_weights(fit) if own or every else fit for fit, own in pairs]
+        return self.model_copy(update={"fits": fits})
+
+
+def _without_weights(fit: Fit) -> Fit:
+    def hidden(row: Estimate) -> Estimate:
+        signed = re.match(r"(effect:|median:|type:\d+:)?weight:", row.parameter)
+        if not signed or (row.fixed and row.estimate == 0):
+            return row
+        judged = row.verdict in ("ok", "not identified")
+        verdict, reason = ("not identified", "sign") if judged else (row.verdict, row.reason)
+        bare = {"parameter": row.parameter, "estimate": None, "truth": row.truth}
+        return Estimate.model_validate(bare | {"verdict": verdict, "reason": reason})
+
+    people = [
+        p.model_copy(update={"estimates": list(map(hidden, p.estimates))}) for p in fit.people
+    ]
+    return fit.model_copy(update={"estimates": list(map(hidden, fit.estimates)), "people": people})
+
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 SCHEMA = pa.schema(
@@ -194,7 +228,7 @@ def to_table(results: Iterable[Result]) -> pa.Table:
     rows = [
         dict(result) | dict(fit) | dict(estimate)
         for result in results
-        for fit in result.fits
+        for fit in result.unsigned.fits
         for estimate in fit.estimates
     ]
     table = pa.Table.from_pylist(rows, SCHEMA)
@@ -219,7 +253,7 @@ def people_table(results: Iterable[Result]) -> pa.Table:
         | dict(estimate)
         | _types(person.chances)
         for result in results
-        for fit in result.fits
+        for fit in result.unsigned.fits
         for person in fit.people
         for estimate in person.estimates
     ]

@@ -59,16 +59,20 @@ def infer(
 
     from ragirl_ray.cli.tables import console, print_results
     from ragirl_ray.inference import analyse
-    from ragirl_ray.report.summary import describe
+    from ragirl_ray.report.commands import Commands
+    from ragirl_ray.report.summary import INDENT, describe
     from ragirl_ray.store.folder import Folder
+    from ragirl_ray.store.record import read_record
 
     terminal = console()
     with terminal.status("Fitting"):
         results = analyse(paths(log), typed=["ragirl", *sys.argv[1:]], **options)
     print_results(results, method or ())
+    commands = Commands.of(Folder(out), read_record(out))
     for result in results if len(results) <= MOST_DESCRIBED else []:
         terminal.print(f"\n{result.expert}" if len(results) > 1 else "", style="bold")
-        terminal.print(describe(result), width=min(terminal.width, 100))
+        for line in describe(result, commands).splitlines():
+            terminal.print(line, width=min(terminal.width, 100), soft_wrap=line.startswith(INDENT))
     terminal.print()
     if any(fit.people for result in results for fit in result.fits):
         terminal.print(f"People: {Folder(out).shown('people.csv')}", soft_wrap=True)

@@ -11,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ragirl_ray.estimates import Estimate, Fit, Result
+from ragirl_ray.report.levels import where
+from ragirl_ray.report.names import parsed
 from ragirl_ray.store.status import ExpertStatus, Status, aversion_found
 from ragirl_ray.terminal import Terminal
 
@@ -67,7 +69,7 @@ def print_results(results: Sequence[Result], methods: Sequence[str] = ()) -> Non
         if result.error:
             terminal.print(f"Not fitted: {result.error}", style="red")
         every = result.env is not None or "girl" in map(str.lower, methods)
-        if fits := [fit for fit in result.fits if every or fit.method != "girl"]:
+        if fits := [fit for fit in result.unsigned.fits if every or fit.method != "girl"]:
             terminal.print(_fits_table(fits))
 
 
@@ -83,9 +85,9 @@ def _fits_table(fits: list[Fit]) -> Table:
             value, interval, verdict = _answer(estimate)
             cells = [number(estimate.truth)] * known + [value, interval]
             cells += [_chance(estimate.p_value)] * tested
-            rows.add_row(
-                names[row] if row < len(names) else "", estimate.parameter, *cells, verdict
-            )
+            own = parsed(name := estimate.parameter).kind != "median"  # which names its level
+            name += where(fit, name) * own
+            rows.add_row(names[row] if row < len(names) else "", name, *cells, verdict)
     return rows
 
 

@@ -62,6 +62,7 @@ def read_evidence(source: Any, options: Options) -> Reading:
     shared = replace(shared, findings=_findings(log.notes, log.doubts))
     groups = {}
     for name, episodes in log.groups.items():
+        shared = replace(shared, findings=_findings(log.own_notes.get(name, ()), log.doubts))
         people = log.cluster_labels.get(name, [])
         carried = log.carried[name]
         shared = replace(shared, book=log.books.get(name))
@@ -86,7 +87,8 @@ def _under_task(
         check_discount(choices.unrolled, options.gamma)
         episodes, mdp = choices.with_own_mdp()
         doubt = f"{choices.impossible:.0%} of the logged moves are impossible in the task."
-        findings = _findings(scope.table.notes, [doubt] * (choices.impossible > MOST_IMPOSSIBLE))
+        doubts = [doubt] * (choices.impossible > MOST_IMPOSSIBLE)
+        findings = _findings(scope.table.notes_on(name), doubts)
         odds = Finite(mdp, np.arange(mdp.states, dtype=float)[:, None], stated=True)
         shared = Evidence(Sample.of(episodes), problem, dynamics=odds, findings=findings)
         own, people = carried.take(choices.rows) if terms else carried, choices.cluster_labels

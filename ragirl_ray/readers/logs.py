@@ -15,7 +15,7 @@ from ragirl_ray.readers.books import Book, as_series, read_books
 from ragirl_ray.readers.columns import Columns
 from ragirl_ray.readers.expressions import Scope
 from ragirl_ray.readers.numbers import is_text
-from ragirl_ray.readers.order import Order, order_rows
+from ragirl_ray.readers.order import Order, key, order_rows
 from ragirl_ray.readers.outcomes import check_observations
 from ragirl_ray.readers.sources import Source, open_source
 from ragirl_ray.readers.syntax import clauses
@@ -46,6 +46,7 @@ class Log:
     categories: dict[str, list[str]] = field(default_factory=dict)  # an observation's labels
     books: dict[str, Book] = field(default_factory=dict)  # of each group, given `Columns.exogenous`
     sizes: dict[str, int] = field(default_factory=dict)  # of a folder: the rows of each file
+    own_notes: dict[str, list[str]] = field(default_factory=dict)  # `notes`, and a group's own
 
 
 def read_table(source: Any, columns: Columns = Columns()) -> Table:  # noqa: B008 (frozen)
@@ -53,7 +54,7 @@ def read_table(source: Any, columns: Columns = Columns()) -> Table:  # noqa: B00
     opened, *others = open_source(source, columns)
     if others:
         raise InputError(f"{source} holds several experts' episodes. Name one expert's folder.")
-    return _decisions(_mark_dropped(_spelt(opened, columns), columns.where))
+    return _decisions(_mark_dropped(_spelt(opened, columns), columns))
 
 
 def read_log(source: Any, columns: Columns = Columns()) -> Log:  # noqa: B008 (frozen)
@@ -73,6 +74,7 @@ def read_log(source: Any, columns: Columns = Columns()) -> Log:  # noqa: B008 (f
             name = "/".join(filter(None, names))
             log.groups[name], log.rows[name] = episodes, part.rows[label]
             log.carried[name] = part.carried[label]
+            log.own_notes[name] = opened.table.notes_on(label)
             log.cluster_labels[name] = part.cluster_labels.get(label, [])
             if part.books:
                 log.books[name] = part.books[label]
@@ -97,18 +99,35 @@ def _spelt(source: Source, columns: Columns) -> Table:
     )
 
 
-def _mark_dropped(table: Table, where: str | None) -> Table:
-    if not where:
+def _mark_dropped(table: Table, columns: Columns) -> Table:
+    if not (where := columns.where):
         return table
     scope = Scope(table)
     kept = scope.holds(where, "--where", missing_ok=True)
     if not kept.any():
         raise InputError(f"--where {where!r} keeps no row of {table.name}.")
-    table.note(f"--where keeps {kept.sum():,} of {len(table):,} rows.")
     tests = [] if table.find(where) else clauses(where)
     passed = [scope.holds(test, "--where", missing_ok=True).astype(int) for test in tests]
     reasons = combine([np.zeros(len(table), int), *passed]) + 1
-    return table if kept.all() else replace(table, dropped=np.where(kept, 0, reasons))
+    table = table if kept.all() else replace(table, dropped=np.where(kept, 0, reasons))
+    if not (columns.by and _count_by_group(table, columns.by)):
+        table.note(f"--where keeps {kept.sum():,} of {len(table):,} rows.")
+    return table
+
+
+def _count_by_group(table: Table, by: str) -> bool:
+    """Note the rows that each group keeps. A fault in `by` is refused where the groups are made."""
+    try:
+        groups = key(Scope(table), by, strict=False)
+    except InputError:
+        return False
+    labels = groups.labels.to_pylist()
+    every = np.bincount(groups.codes + 1, minlength=len(labels) + 1)[1:]  # -1 is of no group
+    kept = np.bincount(groups.codes[table.kept], minlength=len(labels))
+    for label, some, total in zip(labels, kept, every, strict=True):
+        note = f"--where keeps {some:,} of this group's {total:,} rows."
+        table.own_notes[label.casefold()] = note
+    return True
 
 
 def _decisions(table: Table) -> Table:
@@ -129,7 +148,7 @@ def _read_source(source: Source, columns: Columns) -> Log:
     used = replace(defaults, **{name: value for name, value in given.items() if value})
     if (stored or source.observed_first) and not columns.observe:
         used = replace(used, known=used.observe)
-    log = _read_episodes(_mark_dropped(table, used.where), as_series(used, table))
+    log = _read_episodes(_mark_dropped(table, used), as_series(used, table))
     if stored:
         log.groups.update(
             {k: sweep_episodes.restore(e, table, used) for k, e in log.groups.items()}

@@ -96,6 +96,7 @@ class Table:
     date_order: DateOrder | None = None
     vectors: dict[str, list[str]] = field(default_factory=dict)  # a name for several columns
     notes: list[str] = field(default_factory=list)
+    own_notes: dict[str, str] = field(default_factory=dict)  # by a --by group's label, case folded
     # Of a column of text, by `rows`' numbers: the cells that were stored as numbers, not typed.
     numeric: dict[str, np.ndarray] = field(default_factory=dict)
     files: tuple[Part, ...] = ()  # of a folder
@@ -174,6 +175,9 @@ class Table:
     def take(self, index: np.ndarray) -> Self:
         """The rows at these positions, all kept."""
         return replace(self, cells=self.cells.take(index), rows=self.rows[index], dropped=None)
+
+    def notes_on(self, group: str) -> list[str]:
+        return [*self.notes, *filter(None, [self.own_notes.get(group.casefold())])]
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

@@ -1,19 +1,33 @@
 """The one next step. Its cause and cure are the sentence of the finding that withheld `ok`."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ragirl_ray.estimates import Estimate, Fit, Result
+from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.findings import bounds_hold, foremost, free, main_fit, rivals
-from ragirl_ray.report.names import column_name, subject
+from ragirl_ray.report.levels import where
+from ragirl_ray.report.names import column_name, neutral, parsed, subject
 from ragirl_ray.report.statements import readable
 
-Settings = Mapping[str, Any]
+FIX = re.compile(r"--fix ((?:(?!--).)+?=-?\d+(?:\.\d+)?)")
+MOST_EPISODES = 1_000_000  # in a study that is suggested
 
 
-def next_step(results: list[Result], settings: Settings) -> str:
-    """The step that most groups need. `settings` are the run's, as far as they are known."""
+class Step(NamedTuple):
+    words: str
+    command: str = ""  # that takes it
+
+
+def next_step(results: list[Result], settings: Mapping[str, Any]) -> str:
+    return advised(results, Commands(settings)).words
+
+
+def advised(results: list[Result], run: Commands) -> Step:
+    """The step that most groups need."""
     fits = [(result, fit) for result in results if (fit := main_fit(result))]
     main = [(r, fit, rows[0]) for r, fit in fits if (rows := withheld(foremost(fit)))]
     lesser = [(r, fit, rows[0]) for r, fit in fits if (rows := withheld(fit.estimates))]
@@ -22,14 +36,15 @@ def next_step(results: list[Result], settings: Settings) -> str:
         result, fit, row = max(blocked, key=lambda each: reasons[each[2].reason])
         cause = _cause(fit, row)
         named = "--" in cause and not result.env  # a sweep has keys, not options
-        step = cause if named else f"{cause} {_option(result, fit, row, settings)}".strip()
+        cure, command = _named(cause, run) if named else _cure(result, fit, row, run)
         whom = _whom(result, reasons[row.reason], len(results))
-        return "Report only what is marked ok. " * (not main) + whom + step
+        caution = "Report only what is marked ok. " * (not main)
+        return Step(caution + whom + f"{cause} {cure}".strip(), command)
     if failed := [result for result in results if not result.fits]:
-        return f"Mend what stopped {failed[0].expert}, and run the same command again."
-    if any(result.converged is False for result in results):
-        return "Raise max_steps under training in the job file, and run the sweep again."
-    return _onwards(results[0], settings) if results else ""
+        return Step(f"Mend what stopped {failed[0].expert}, and run the same command again.")
+    if short := [result for result in results if result.converged is False]:
+        return _train_longer(short, run)
+    return _onwards(results, run) if results else Step("")
 
 
 def withheld(rows: list[Estimate]) -> list[Estimate]:
@@ -46,56 +61,98 @@ def _cause(fit: Fit, row: Estimate) -> str:
     return next((readable(fit, f.sentence) for f in own if f.verdict and f.code == row.reason), "")
 
 
-def _option(result: Result, fit: Fit, row: Estimate, settings: Settings) -> str:
+def _named(cause: str, run: Commands) -> Step:
+    """For a finding that names its own cure."""
+    if held := FIX.search(cause):
+        return Step("", run.again("--fix", held[1]))
+    dropped = re.findall(r"Leave out (--[a-z-]+)", cause)
+    return Step("", run.again(without=dropped) if dropped else "")
+
+
+def _cure(result: Result, fit: Fit, row: Estimate, run: Commands) -> Step:
     """For a finding that names none."""
     if row.reason is None:
-        return "These results record no cause. Run the command again with this release."
+        words = "These results record no cause. Run the command again with this release."
+        return Step(words, run.again())
+    few = bounds_hold(row) or row.reason.startswith("few-")
+    if result.env and not few:
+        return _train_longer([result], run)
     if result.env:
-        key = "episodes" if bounds_hold(row) else "max_steps under training"
-        return f"Raise {key} in the job file, and run the sweep again."
-    if not (bounds_hold(row) or row.reason.startswith("few-")):
+        key = f"episodes: {4 * result.episodes}" if result.episodes else "more episodes"
+        return Step(f"Give its experiment {key} in the job file, and run it again.", run.again())
+    if not few:
         model = (
             "--task describes" if fit.gradients == "stated" else "--observe and --feature describe"
         )
-        return f"Check that {model} the choice, or try another --risk."
-    if (by := settings.get("by")) and not fit.people:
-        pooling = f"give --person {_typed(by)} in place of" if _has_odds(fit) else "leave out"
-        return f"To pool the groups, {pooling} --by."
-    wanted = {subject(e.parameter) for e in foremost(fit)} | {"share"}
-    others = [name for e in (row, *free(fit)) if (name := subject(e.parameter)) not in wanted]
+        return Step(f"Check that {model} the choice, or try another --risk.")
+    if (by := run.settings.get("by")) and not fit.people:
+        if not _has_odds(fit):
+            return Step("To pool the groups, leave out --by.", run.again(without=["--by"]))
+        words = f"To pool the groups, give --person {shlex.quote(by)} in place of --by."
+        return Step(words, _by_person(by, run))
+    wanted = {subject(e.parameter) for e in foremost(fit)}
+    others = [subject(e.parameter) for e in (row, *free(fit))]
+    others = [n for n in others if n not in wanted and parsed(n).kind == "preference"]
+    others = [n for n in others if neutral(n) is not None and not where(fit, n)]
     if others and bounds_hold(row) and not row.parameter.startswith("spread:"):
-        return f"Add data, or hold a parameter that you know, as with --fix {others[0]}=VALUE."
+        held = f"{others[0]}={neutral(others[0]):g}"
+        words = f"Add data, or hold a parameter that you know, as with --fix {shlex.quote(held)}."
+        return Step(words, run.again("--fix", held))
     if fit.people:
-        return "Add people or choices: ragirl recover with --people N tries a larger study."
-    return "Add data, or check that --where keeps all that it should."
+        size = 2 * len(fit.people)
+        words = f"Add people or choices: a recovery study with --people {size} shows the gain."
+        return Step(words, run.recover(fit.risk, "--people", str(size)))
+    return Step("Add data, or check that --where keeps all that it should.")
 
 
-def _onwards(result: Result, settings: Settings) -> str:
+def _train_longer(results: list[Result], run: Commands) -> Step:
+    steps = max((result.training[-1].steps for result in results if result.training), default=0)
+    key = f"training: {{max_steps: {2 * steps}}}" if steps else "a higher max_steps under training"
+    words = f"To train for longer, give the experiment {key} in the job file, and run it again."
+    return Step(words, run.again())
+
+
+def _onwards(results: list[Result], run: Commands) -> Step:
     """Where nothing was withheld."""
-    fit = main_fit(result)
+    fit = main_fit(result := results[0])
     if fit is None or not any(e.verdict for e in fit.estimates):
-        return "For intervals and verdicts, use the method gmm or likelihood (--method)."
+        if result.env:
+            return Step("For intervals and verdicts, list gmm under methods in the job file.")
+        words = "For intervals and verdicts, leave out --method."
+        return Step(words, run.again(without=["--method"]))
     if result.env:
-        return "To see how far this repeats, list more seeds in the job file."
+        used = sorted({each.seed or 0 for each in results})
+        seeds = ",".join(map(str, [*used, used[-1] + 1, used[-1] + 2]))
+        words = "To see how far this repeats, run it with more seeds."
+        return Step(words, run.again("--seeds", seeds, without=["--seeds"]))
     if rivals(result, fit):
-        return "The data do not choose the preference. Choose on other grounds, with --risk NAME."
-    unit = settings.get("cluster") or settings.get("by")
-    if unit and _has_odds(fit) and not fit.people:
-        instead = "--cluster" if settings.get("cluster") else "--by"
-        return (
-            f"Report the estimates below. If {column_name(unit)} names people, --person "
-            f"{_typed(unit)} in place of {instead} estimates each one and how much they differ."
+        words = "The data do not choose the preference. Choose on other grounds, as with --risk "
+        alone = run.again("--risk", fit.risk, without=["--risk"])
+        return Step(f"{words}{shlex.quote(fit.risk)}.", alone)
+    return _further(result, fit, run)
+
+
+def _further(result: Result, fit: Fit, run: Commands) -> Step:
+    done, cluster = "Report the estimates below.", run.settings.get("cluster")
+    if (unit := cluster or run.settings.get("by")) and _has_odds(fit) and not fit.people:
+        words = (
+            f"{done} If {column_name(unit)} names people, --person {shlex.quote(unit)} in place of "
+            f"{'--cluster' if cluster else '--by'} estimates each one and how much they differ."
         )
-    if fit.method == "likelihood":
-        size = "--people" if fit.people else "--episodes"
-        return f"Report the estimates below. To plan the next study, run ragirl recover {size} N."
-    return "Report the estimates below. To see whether they hold in part of the log, add --where."
+        return Step(words, _by_person(unit, run))
+    if fit.method != "likelihood":
+        return Step(f"{done} To see whether they hold in part of the log, add --where.")
+    episodes = min(2 * (result.episodes or 50), MOST_EPISODES)
+    size = ("--people", str(2 * len(fit.people))) if fit.people else ("--episodes", str(episodes))
+    words = f"{done} To plan the next study, try a recovery study with {' '.join(size)}."
+    return Step(words, run.recover(fit.risk, *size))
+
+
+def _by_person(unit: str, run: Commands) -> str:
+    by = ["--by"] * (run.settings.get("by") == unit)
+    return run.again("--person", unit, without=[*by, "--cluster", "--method"])
 
 
 def _has_odds(fit: Fit) -> bool:
     """--person needs them."""
     return fit.gradients in ("stated", "supplied", "counted")
-
-
-def _typed(option: str) -> str:
-    return option if option.isidentifier() else f'"{option}"'

@@ -1,5 +1,6 @@
 """A sweep's estimates against their truths."""
 
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -44,12 +45,12 @@ def charts(results: list[Result]) -> list[Chart]:
     if not (aversions := _known(results, aversion=True)):
         return []
     caption = f"A perfect estimate lies on the line. {BARS} Seeds and methods stand side by side."
-    figures = _truths(aversions), _truths(aversions, narrow=True)
-    found = [Chart("aversion", "Estimated against true aversion", caption, *figures)]
+    heading = "Estimated against true aversion"
+    found = [Chart.drawn("aversion", heading, caption, partial(_truths, aversions))]
     if others := _known(results, aversion=False):
         caption = f"The line joins the true values. {BARS}{undrawn(len(others))}"
-        figures = _truths(others), _truths(others, narrow=True)
-        found.append(Chart("parameters", "Weights and temperature", caption, *figures))
+        heading = "Weights and temperature"
+        found.append(Chart.drawn("parameters", heading, caption, partial(_truths, others)))
     return found
 
 
@@ -79,7 +80,7 @@ def _known(results: list[Result], aversion: bool) -> dict[tuple[str, str], Metho
     return found
 
 
-def _truths(groups: dict[tuple[str, str], Methods], narrow: bool = False) -> Figure:
+def _truths(groups: dict[tuple[str, str], Methods], narrow: bool) -> Figure:
     headline = all(parameter == "aversion" for _, parameter in groups)
     shown = list(groups.items())[: None if headline else MOST_PANELS]
     columns = 2 if len(shown) in (1, 2, 4) else 3 if headline or len(shown) < 7 else 4
@@ -126,12 +127,12 @@ def _truth_panel(
     ax.plot(*points, **key["truth"])
     for method, group in methods.items():
         aside = 7 if method in bare and len(methods) > 1 else 0
-        moved = _side_by_side(ax, group, aside)
+        moved = side_by_side(ax, group, aside)
         key |= intervals(ax, "y", moved, bare=(method, bare.get(method, {})))
     return key
 
 
-def _side_by_side(ax: Axes, marks: Marks, aside: float) -> Marks:
+def side_by_side(ax: Axes, marks: Marks, aside: float) -> Marks:
     """Marks that share a place, moved a few pixels apart and `aside` pixels to the right."""
     moved: Marks = []
     for at, group in grouped(marks, lambda mark: mark[0]).items():

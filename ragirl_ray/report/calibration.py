@@ -1,6 +1,7 @@
 """Observed against predicted choices."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -28,7 +29,8 @@ def charts(results: list[Result]) -> Iterator[Chart]:
             f"seeing that choice, and set against how often they were taken. {READING}{pooling}"
         )
         bins = {plain(risk, 28): [fit.calibration for fit in fits] for risk, fits in models.items()}
-        yield Chart("choices", "Observed against predicted choices", caption, _figure(bins, pooled))
+        heading = "Observed against predicted choices"
+        yield Chart.drawn("choices", heading, caption, partial(_figure, bins, pooled))
     cloned = (p for result, fit in mains if not fit.calibration for p in result.predictions)
     if families := grouped((p for p in cloned if p.calibration), lambda p: p.family):
         bins = {
@@ -43,16 +45,17 @@ def charts(results: list[Result]) -> Iterator[Chart]:
             f"{READING}{pooling}"
         )
         heading = "Observed against the fitted policy's choices"
-        yield Chart("calibration", heading, caption, _figure(bins, pooled))
+        yield Chart.drawn("calibration", heading, caption, partial(_figure, bins, pooled))
 
 
 def _use(used: int, groups: int) -> str:
     return f"used for {used} of {groups} groups" if groups > 1 else "used" if used else "not used"
 
 
-def _figure(named: dict[str, list[Bins]], pooled: bool) -> Figure:
-    side = 2.8 if len(named) == 1 else 1.85
-    figure, axes = panels(len(named), 2, (side, side), gap=(0.75, 1.0), top=0.45)
+def _figure(named: dict[str, list[Bins]], pooled: bool, narrow: bool) -> Figure:
+    across = 1 if narrow else min(len(named), 2)
+    side = 2.8 if across == 1 else 1.85
+    figure, axes = panels(len(named), across, (side, side), gap=(0.75, 1.0), top=0.45)
     for ax, (title, groups) in zip(axes, named.items(), strict=True):
         bins = _pooled(np.concatenate(groups)) if pooled else np.concatenate(groups)
         alpha = 1 if pooled else len(groups) ** -0.4

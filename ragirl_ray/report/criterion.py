@@ -1,9 +1,11 @@
 """The criterion as a curve over aversion, from which each interval is read."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.report.findings import (
@@ -40,9 +42,22 @@ def charts(results: list[Result]) -> Iterator[Chart]:
     if not groups:
         return
     sweep = any(result.env for result in results)
-    keyed = sweep or 1 < len(results) <= NAMED_GROUPS
+    caption = (
+        "How much worse each aversion fits than the best one, with the other parameters refitted. "
+        "A narrow trough pins aversion down; a curve that stays low on one side only bounds it. "
+        "The reported interval covers what lies under the cutoff, and is wider where it also "
+        "allows for doubts about the model."
+    ) + (" The marks under the curves are the true values." if sweep else "")
+    draw = partial(_figure, groups, sweep, sweep or 1 < len(results) <= NAMED_GROUPS)
+    yield Chart.drawn("criterion", "The criterion over aversion", caption, draw)
+
+
+def _figure(
+    groups: dict[str, dict[str, list[Fit]]], sweep: bool, keyed: bool, narrow: bool
+) -> Figure:
     room = (0.9 if sweep else 1.6) if keyed else 0.2
-    size, across = (4.2 - room - 0.6 * (not keyed), 1.6), 2 if sweep else 1
+    size = ((3.6 if narrow else 4.2 - 0.6 * (not keyed)) - room, 1.6)
+    across = 2 if sweep and not narrow else 1
     figure, axes = panels(len(groups), across, size, gap=(room + 0.7, 0.85), right=room + 0.1)
     for ax, (name, series) in zip(axes, groups.items(), strict=True):
         looks = dict(zip(series, ramp(len(series)), strict=True))
@@ -55,13 +70,7 @@ def charts(results: list[Result]) -> Iterator[Chart]:
     colour = GREY if keyed else BLUE
     key = {"criterion": {"color": colour, "lw": 1}, "cutoff": CUTOFF}
     key_above(figure, key | {"reported interval": REPORTED | {"color": colour}})
-    caption = (
-        "How much worse each aversion fits than the best one, with the other parameters refitted. "
-        "A narrow trough pins aversion down; a curve that stays low on one side only bounds it. "
-        "The reported interval covers what lies under the cutoff, and is wider where it also "
-        "allows for doubts about the model."
-    ) + (" The marks under the curves are the true values." if sweep else "")
-    yield Chart("criterion", "The criterion over aversion", caption, figure)
+    return figure
 
 
 def _profiles(results: list[Result]) -> dict[str, dict[str, list[Fit]]]:

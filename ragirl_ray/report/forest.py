@@ -1,11 +1,15 @@
 """Estimates that have no truth, as a row for each group of a log."""
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.findings import bounds, free, main_fit, rivals, settled
+from ragirl_ray.report.levels import levels_of, where
 from ragirl_ray.report.marks import (
     BARS,
     MOST_PANELS,
@@ -24,7 +28,7 @@ from ragirl_ray.report.marks import (
 from ragirl_ray.report.names import neutral, parsed
 from ragirl_ray.report.style import GREY, panels
 from ragirl_ray.report.tables import scaled_name
-from ragirl_ray.report.text import plain
+from ragirl_ray.report.text import plain, wrapped
 
 NAMED_ROWS = 40  # more rows than this are drawn in order of their estimates, unnamed
 FIGURES = {
@@ -37,23 +41,37 @@ FIGURES = {
 }
 
 
+class Panel(NamedTuple):
+    marks: Marks
+    levels: list[str]  # that name its rows, where those are not the groups
+
+
 def charts(results: list[Result]) -> list[Chart]:
     """What was held, or has neither an estimate nor a bound, gets no panel."""
-    found: dict[str, dict[str, Marks]] = {name: {} for name in FIGURES}
+    found: dict[str, dict[str, Panel]] = {name: {} for name in FIGURES}
     for row, result in enumerate(results):
         main = main_fit(result)
         for fit in [main, *rivals(result, main)] if main else []:
-            for e in filter(drawable, free(fit)):
-                if (name := _figure(e)) and (fit is main or name == "aversion"):
-                    found[name].setdefault(_title(fit, e, name), []).append((row, e))
+            for own in free(fit):
+                name = _figure(own)
+                if not name or not (fit is main or name == "aversion"):
+                    continue
+                for e in filter(drawable, levels_of(fit, own.parameter)):
+                    title, level = _title(fit, e.parameter, name), where(fit, e.parameter)
+                    if len(results) == 1 and level:  # its levels are then the panel's rows
+                        title, label = title.removesuffix(level), level.removeprefix(" where ")
+                        panel = found[name].setdefault(title, Panel([], []))
+                        panel.marks.append((len(panel.levels), e))
+                        panel.levels.append(label)
+                    else:
+                        found[name].setdefault(title, Panel([], [])).marks.append((row, e))
     names = [result.expert for result in results]
     return [
-        Chart(
+        Chart.drawn(
             name,
             FIGURES[name][0],
             FIGURES[name][1] + undrawn(len(columns)),
-            _forest(names, columns, 3 if len(names) > 1 else 1),
-            _forest(names, columns, 1) if len(names) > 1 else None,
+            partial(_forest, names, columns),
         )
         for name, columns in found.items()
         if columns
@@ -68,25 +86,30 @@ def _figure(estimate: Estimate) -> str | None:
     return {"effect": "effects", "preference": "aversion"}.get(kind)
 
 
-def _title(fit: Fit, estimate: Estimate, figure: str) -> str:
-    name = scaled_name(fit, estimate.parameter)
+def _title(fit: Fit, parameter: str, figure: str) -> str:
+    name = scaled_name(fit, parameter)
     return f"{fit.risk}: {name}" if figure == "aversion" else name
 
 
-def _forest(names: list[str], columns: dict[str, Marks], most: int) -> Figure:
-    """A row for each group, and a panel for each of `columns`, with at most `most` across."""
+def _forest(names: list[str], columns: dict[str, Panel], narrow: bool) -> Figure:
+    """A row for each group, or for one group each level, and a panel for each of `columns`."""
     shown, named = list(columns.items())[:MOST_PANELS], len(names) <= NAMED_ROWS
     labels = [plain(name, 22) for name in names] if named and len(names) > 1 else []
-    across, left = min(len(shown), most), 0.35 + 0.075 * max(map(len, labels), default=1)
-    width = min(4.5, ((4.2 if most == 1 else 8.6) - left) / across)
-    size = (width, 0.1 + 0.2 * len(names) if named else 3.0)
-    figure, axes = panels(len(shown), across, size, (0.4, 0.65), left=left, top=0.3, bottom=0.35)
+    levels = [[wrapped(level, 20) for level in panel.levels] for _, panel in shown]
+    across = 1 if narrow or len(names) == 1 else min(len(shown), 3)
+    lines = [line for own in (labels, *levels) for label in own for line in label.split("\n")]
+    left = 0.35 + 0.075 * max(map(len, lines), default=1)
+    width = min(4.5, ((4.2 if narrow or len(names) == 1 else 8.6) - left) / across)
+    height = max(0.2 * len(names), 0.32 * max(map(len, levels)))
+    size = (width, 0.1 + height if named else 3.0)
+    figure, axes = panels(len(shown), across, size, (0.4, 0.75), left=left, top=0.42, bottom=0.35)
     key: dict[str, Look] = {}
-    for index, (ax, (title, marks)) in enumerate(zip(axes, shown, strict=True)):
-        ax.set_title(plain(title, int(width * 15)))
-        key |= _panel(ax, marks if named else _ranked(marks), len(names) if named else len(marks))
-        if index % across == 0 and labels:
-            ax.set_yticks(range(len(labels)), labels)
+    for index, (ax, (title, (marks, _)), own) in enumerate(zip(axes, shown, levels, strict=True)):
+        ax.set_title(wrapped(title, int(width * 14)))
+        rows = len(own or names) if named else len(marks)
+        key |= _panel(ax, marks if named else _ranked(marks), rows)
+        if index % across == 0 and (own or labels):
+            ax.set_yticks(range(rows), own or labels)
         elif not named:
             ax.set_ylabel(f"{len(marks):,} groups, sorted")
     key_above(figure, key)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,20 +33,23 @@ def charts(results: list[Result]) -> Iterator[Chart]:
             "S is the start, G the goal and X an obstacle. Each feature is shown as its value on "
             "entering a cell: orange below zero, purple above."
         )
-        yield Chart(f"gridworld{suffix}", f"The gridworld{which}", caption, _world(world[0][1]))
+        draw = partial(_world, world[0][1])
+        yield Chart.drawn(f"gridworld{suffix}", f"The gridworld{which}", caption, draw)
         ordered = sorted(world, key=lambda pair: pair[0].aversion or 0)
         paths = list(grouped(ordered, lambda pair: tuple(pair[1].path)).values())
         caption = "Each expert's likeliest moves, with no slip. Experts that agree share a panel."
         if len(paths) > MOST_PATHS:
             caption += f" Of {len(paths)} paths, {MOST_PATHS} are drawn, from bold to cautious."
             paths = [paths[round(i)] for i in np.linspace(0, len(paths) - 1, MOST_PATHS)]
-        yield Chart(f"paths{suffix}", f"The experts' paths{which}", caption, _paths(paths))
+        draw = partial(_paths, paths)
+        yield Chart.drawn(f"paths{suffix}", f"The experts' paths{which}", caption, draw)
 
 
-def _grids(count: int, route: Route, top: float) -> tuple[Figure, list[Axes]]:
+def _grids(count: int, route: Route, top: float, narrow: bool) -> tuple[Figure, list[Axes]]:
     rows, columns = len(route.map), len(route.map[0])
     size = (WIDTH, min(WIDTH * rows / columns, 3))
-    figure, axes = panels(count, 4, size, gap=(0.4, top), left=0.2, top=top, bottom=0.15)
+    across, gap = (2, (0.25, top)) if narrow else (4, (0.4, top))
+    figure, axes = panels(count, across, size, gap, left=0.2, top=top, bottom=0.15)
     for ax in axes:
         ax.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
         ax.set_axis_off()
@@ -71,8 +75,8 @@ def _map(ax: Axes, route: Route) -> None:
                 text.set_bbox({"boxstyle": "circle,pad=0.15", "fc": "white", "lw": 0})
 
 
-def _world(route: Route) -> Figure:
-    figure, axes = _grids(1 + len(route.features), route, top=0.5)
+def _world(route: Route, narrow: bool) -> Figure:
+    figure, axes = _grids(1 + len(route.features), route, 0.5, narrow)
     _map(axes[0], route)
     axes[0].set_title("map")
     for ax, (name, grid) in zip(axes[1:], route.features.items(), strict=True):
@@ -89,8 +93,8 @@ def _world(route: Route) -> Figure:
     return figure
 
 
-def _paths(paths: list[list[tuple[Result, Route]]]) -> Figure:
-    figure, axes = _grids(len(paths), paths[0][0][1], top=0.7)
+def _paths(paths: list[list[tuple[Result, Route]]], narrow: bool) -> Figure:
+    figure, axes = _grids(len(paths), paths[0][0][1], 0.7, narrow)
     for ax, takers in zip(axes, paths, strict=True):
         route = takers[0][1]
         _map(ax, route)

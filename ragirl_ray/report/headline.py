@@ -21,8 +21,9 @@ from ragirl_ray.report.findings import (
     settled,
     side,
 )
+from ragirl_ray.report.levels import levels_of, where
 from ragirl_ray.report.names import parameter_name
-from ragirl_ray.report.statements import stated
+from ragirl_ray.report.statements import clause, stated
 from ragirl_ray.report.text import counted, figures, listing, number, percent
 
 MOST_LEADING = 4  # parameters in a headline
@@ -40,7 +41,7 @@ def headline(result: Result) -> str:
         return f"Not fitted: {result.error or 'no method ran'}"
     if misfit(fit):
         return f"There is no finding. No parameters of {fit.risk} explain the behaviour."
-    if _nothing(fit):
+    if nothing_found(fit):
         return "Nothing was identified: these data support no estimate."
     if effects := of_kind(fit, "effect"):
         return population.effects(fit, effects)
@@ -54,7 +55,7 @@ def preference(result: Result, fit: Fit) -> str:
     if not (rows := leading(fit)):
         return "Every parameter was held fixed, so nothing was estimated."
     whose = "the median person's" if fit.people else "the"
-    clauses = [f"{parameter_name(e.parameter)} is {stated(e)}" for e in rows[:MOST_LEADING]]
+    clauses = [clause(fit, estimate) for estimate in rows[:MOST_LEADING]]
     if rows[0].parameter == "aversion":
         said = f"{whose} {fit.risk} {listing(clauses)}."
     elif (aversion := find(fit)) and held(aversion):
@@ -63,7 +64,8 @@ def preference(result: Result, fit: Fit) -> str:
         said = f"under {fit.risk}, {whose} {listing(clauses)}."
     if _disputed(result, fit):
         return f"Preferences that fit equally well disagree on the attitude to risk: {said}"
-    found = attitude(rows[0])
+    alike = len({side(level) for level in (rows[0], *levels_of(fit, rows[0].parameter))}) == 1
+    found = attitude(rows[0]) if alike else None
     said = f"{found.capitalize()}: {said}" if found else said[0].upper() + said[1:]
     if doubters := [f.risk for f in _doubters(result, fit)]:
         return f"{said} But {listing(doubters)} would fit as well, and cannot rule out zero."
@@ -80,7 +82,8 @@ def price(result: Result, fit: Fit) -> str:
     rate, risk = PRICES[fit.risk]
     amount = number(abs(rate * aversion.estimate))
     effect = "a loss" if side(aversion) > 0 else "a gain"
-    return f"At that aversion, {risk} counts as {effect} of {amount} in reward."
+    at = f"the aversion{level}" if (level := where(fit, "aversion")) else "that aversion"
+    return f"At {at}, {risk} counts as {effect} of {amount} in reward."
 
 
 def overview(results: list[Result]) -> str:
@@ -94,7 +97,7 @@ def overview(results: list[Result]) -> str:
     counts = Counter(map(_standing, results)).most_common()
     shares = [f"{'all' if n == len(results) else n} {what}" for what, n in counts]
     tally = f"Of {everyone}: {listing(shares)}."
-    if all(misfit(fit) or _nothing(fit) for fit in fits):
+    if all(misfit(fit) or nothing_found(fit) for fit in fits):
         return f"Nothing was identified in any of the {everyone}." + f" {tally}" * (len(counts) > 1)
     return " ".join(filter(None, [tally, _range(fits)]))
 
@@ -144,7 +147,7 @@ def _standing(result: Result) -> str:
     return attitude(rows[0]) or unclaimed
 
 
-def _nothing(fit: Fit) -> bool:
+def nothing_found(fit: Fit) -> bool:
     return {e.verdict for e in free(fit)} == {"not identified"}
 
 

@@ -1,9 +1,9 @@
 """Axes that suit any range of aversion, and the marks that several figures put on them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
 import matplotlib
 import numpy as np
@@ -25,6 +25,7 @@ Marks = list[tuple[float, Estimate]]  # each estimate with its place on the othe
 
 NAMED_GROUPS = 8  # of a log, that a legend lists
 MOST_PANELS = 24
+PHONE_INCHES = 4.6  # the widest figure whose labels can be read on a screen of 390 pixels
 BARS = "Bars are 95% intervals."
 NEUTRAL: Look = {"color": INK, "lw": 0.7, "zorder": 1}
 VERDICTS: dict[str, Look] = {
@@ -43,6 +44,12 @@ class Chart:
     caption: str
     figure: Figure
     narrow: Figure | None = None  # the same in one column, for a phone
+
+    @classmethod
+    def drawn(cls, name: str, heading: str, caption: str, draw: Callable[[bool], Figure]) -> Self:
+        """`draw(narrow)` is called again only if its figure would shrink too far on a phone."""
+        wide = (figure := draw(False)).get_figwidth() > PHONE_INCHES
+        return cls(name, heading, caption, figure, draw(True) if wide else None)
 
 
 def undrawn(panels: int) -> str:
@@ -186,7 +193,7 @@ def ramp(count: int) -> list[Look]:
 def key_above(figure: Figure, looks: dict[str, Look]) -> None:
     """A legend in as many rows as it needs, for which the figure grows."""
     width, height = figure.get_size_inches()
-    lines, names = _entries(looks, 38)
+    lines, names = _entries(looks, 52)
     columns = max(int((width - 0.2) / (0.55 + 0.065 * max(map(len, names)))), 1)
     taller = height + 0.1 + 0.18 * math.ceil(len(names) / columns)
     figure.set_size_inches(width, taller)

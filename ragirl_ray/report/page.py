@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64encode
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
@@ -13,6 +12,7 @@ from ragirl_ray.report import (
     calibration,
     criterion,
     forest,
+    grids,
     gridworld,
     people,
     provenance,
@@ -20,26 +20,36 @@ from ragirl_ray.report import (
     training,
     trust,
 )
-from ragirl_ray.report.advice import next_step
+from ragirl_ray.report.advice import Step, advised
+from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.findings import compared, main_fit
 from ragirl_ray.report.headline import headline, overview
 from ragirl_ray.report.latex import latex
 from ragirl_ray.report.names import column_name
 from ragirl_ray.report.shown import shown
+from ragirl_ray.report.statements import tail
 from ragirl_ray.report.style import styled, svg
 from ragirl_ray.report.summary import UNCONVERGED, details
 from ragirl_ray.report.terms import Glossary
 from ragirl_ray.report.text import counted, number, percent, plain
+from ragirl_ray.report.variants import told_apart
 from ragirl_ray.store.record import RunRecord
 
 
 def files(
-    results: list[Result], title: str, settings: dict[str, Any], record: RunRecord | None
+    results: list[Result], title: str, record: RunRecord | None, commands: Commands
 ) -> dict[str, bytes]:
-    results = shown(results, settings)
+    settings, resolved = commands.settings, record.resolved if record else {}
+    plain_results, results = (
+        shown(results, settings),
+        shown(told_apart(results, resolved), settings),
+    )
     with styled():
         sections = {
-            "answer": answer.charts(results) or forest.charts(results),
+            "answer": [
+                *(answer.charts(results) or forest.charts(results)),
+                *grids.charts(plain_results),
+            ],
             "people": people.charts(results),
             "trust": [c for part in (calibration, criterion, trust) for c in part.charts(results)],
             "experts": [*training.charts(results), *gridworld.charts(results)],
@@ -51,7 +61,7 @@ def files(
     page = _template().render(
         title=title,
         lead=overview(results),
-        step=provenance.RERUN if fault else next_step(results, settings),
+        step=Step(provenance.RERUN, commands.again()) if fault else advised(results, commands),
         fault=fault,
         unconverged=UNCONVERGED,
         blind=not record or record.format > 1,
@@ -63,7 +73,8 @@ def files(
         narrow=narrow,
         glossary=Glossary(),
         origin=list(provenance.origin(record)) if record else [],
-        settings=list(provenance.flat(settings)),
+        settings=list(provenance.flat(dict(settings))),
+        budgets=provenance.budgets(results, resolved),
         most_settings=provenance.MOST_SETTINGS,
     )
     return {
@@ -82,7 +93,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    words = compared, counted, details, headline, main_fit, number, percent
+    words = compared, counted, details, headline, main_fit, number, percent, tail
     cells = tables.answer, tables.extras, tables.people, tables.role, tables.rows
     environment.filters |= {each.__name__: each for each in (*words, *cells)}
     environment.filters |= {"uri": _uri, "prose": _prose}

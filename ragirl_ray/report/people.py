@@ -5,8 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import bounds, find, grouped, main_fit, settled
+from ragirl_ray.report.findings import bounds, grouped, main_fit, settled
 from ragirl_ray.report.forest import NAMED_ROWS
+from ragirl_ray.report.levels import levels_of, where
 from ragirl_ray.report.marks import (
     MOST_PANELS,
     NEUTRAL,
@@ -21,19 +22,20 @@ from ragirl_ray.report.marks import (
     undrawn,
 )
 from ragirl_ray.report.names import neutral
-from ragirl_ray.report.style import RED, panels
-from ragirl_ray.report.tables import personal, scaled_name
-from ragirl_ray.report.text import plain
+from ragirl_ray.report.style import AMBER, BLUE, COLOURS, panels
+from ragirl_ray.report.tables import own_name, personal
+from ragirl_ray.report.text import plain, wrapped
 
 MOST_DRAWN = 200  # people in a panel
-MEDIAN: Look = {"color": RED, "ls": "--", "lw": 0.9, "zorder": 2}
+LEVELS = [c for c in COLOURS if c not in (BLUE, AMBER)]  # those two are the people's own
+MEDIAN: Look = {"ls": "--", "lw": 0.9, "zorder": 2}
 
 Panel = tuple[str, Fit, str]  # its title, and the parameter
 
 
 def charts(results: list[Result]) -> list[Chart]:
     found = [
-        (f"{result.expert}: " * (len(results) > 1) + scaled_name(fit, name), fit, name)
+        (f"{result.expert}: " * (len(results) > 1) + own_name(fit, name), fit, name)
         for result in results
         if (fit := main_fit(result)) and fit.people
         for name in personal(fit)
@@ -59,23 +61,34 @@ def _figure(shown: list[Panel], across: int) -> Figure:
     left = 0.3 + 0.075 * max(map(len, names)) if named else 0.45
     width = 3.7 if across == 1 else 9 / across - left - 0.1
     size = (width, 0.2 + 0.135 * count if named else 2.0)
-    figure, axes = panels(len(shown), across, size, (left + 0.1, 0.7), left, top=0.3, bottom=0.35)
+    figure, axes = panels(len(shown), across, size, (left + 0.1, 0.8), left, top=0.42, bottom=0.35)
     key: dict[str, Look] = {}
+    medians: dict[str, Look] = {}
     for ax, (title, fit, parameter) in zip(axes, shown, strict=True):
-        ax.set_title(plain(title, int(width * 15)))
-        key |= _panel(ax, fit, parameter, named)
+        ax.set_title(wrapped(title, int(width * 14)))
+        key |= _panel(ax, fit, parameter, named, medians)
     key_above(figure, key)
     return figure
 
 
-def _panel(ax: Axes, fit: Fit, parameter: str, named: bool) -> dict[str, Look]:
+def _panel(
+    ax: Axes, fit: Fit, parameter: str, named: bool, looks: dict[str, Look]
+) -> dict[str, Look]:
+    """`looks` collects those of the median person's lines, by level."""
     index = [e.parameter for e in fit.people[0].estimates].index(parameter)
     ordered = sorted(fit.people, key=lambda person: _place(person.estimates[index]))
     kept = np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_DRAWN)).round().astype(int)
     people = [ordered[i] for i in kept]
     rows = [person.estimates[index] for person in people]
     line = neutral(parameter)
-    frame(ax, "x", [line, *_core(rows)], extent(rows), typical=[_size(e) for e in rows])
+    centres = list(filter(settled, levels_of(fit, parameter)))
+    frame(
+        ax,
+        "x",
+        [line, *_core(rows), *(e.estimate for e in centres)],
+        extent(rows),
+        typical=[_size(e) for e in rows],
+    )
     ax.set(ylim=(1.01 * len(rows) - 0.4, -0.01 * len(rows) - 0.6), yticks=[])
     ax.grid(True, axis="x")
     if named:
@@ -91,9 +104,11 @@ def _panel(ax: Axes, fit: Fit, parameter: str, named: bool) -> dict[str, Look]:
         look = VERDICTS["ok"] | distinct(2 * max(kind - 1, 0))
         bare = (f"likeliest of type {kind}" if kind else "person", look)
         key |= intervals(ax, "x", [(i, rows[i]) for i in members], len(rows) > NAMED_ROWS, bare)
-    if (centre := find(fit, parameter)) and settled(centre):
-        ax.axvline(centre.estimate or 0, **MEDIAN)
-        key["median person"] = MEDIAN
+    for centre in centres:
+        level = where(fit, centre.parameter)
+        look = looks.setdefault(level, MEDIAN | {"color": LEVELS[len(looks) % len(LEVELS)]})
+        ax.axvline(centre.estimate or 0, **look)
+        key[f"median{level or ' person'}"] = look
     if line is not None:
         ax.axvline(line, **NEUTRAL)
         key["neutral"] = NEUTRAL

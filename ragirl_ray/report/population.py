@@ -5,6 +5,7 @@ from typing import Any
 
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.report.findings import bounds_hold, grouped, of_kind, settled, side
+from ragirl_ray.report.levels import repeats, where
 from ragirl_ray.report.names import parameter_name, parsed, term_name
 from ragirl_ray.report.statements import sentence, stated
 from ragirl_ray.report.text import chance, counted, figures, listing, number
@@ -21,7 +22,7 @@ def effects(fit: Fit, rows: list[Estimate]) -> str:
 def effect(fit: Fit, row: Estimate) -> str:
     _, of, term = parsed(row.parameter)
     if not bounds_hold(row) or row.estimate is None and row.p_value is None:
-        return sentence(row)
+        return sentence(fit, row)
     name, (value, low, high), on = parameter_name(of), figures(row), scale(fit, of)
     test = "" if row.p_value is None else f", {chance(row.p_value, 'p')}"
     where = f" on the {on} scale" if on else ""
@@ -62,15 +63,19 @@ def types(fit: Fit) -> str:
         first = min(own, key=lambda name: name.startswith("weight:"))
         share = own["share"].estimate if settled(own["share"]) else None
         who = f"type {kind}" + (f", {share:.0%} of them," if share else "")
-        said.append(f"In {who} {parameter_name(first)} is {stated(own[first])}.")
+        said.append(f"In {who} {_of_type(fit, first, own[first])}.")
     return " ".join(said)
 
 
 def each_type(fit: Fit) -> list[str]:
     return [
-        f"Type {kind}: {listing([f'{parameter_name(n)} is {stated(e)}' for n, e in own.items()])}."
+        f"Type {kind}: {listing([_of_type(fit, name, e) for name, e in own.items()])}."
         for kind, own in _by_type(fit).items()
     ]
+
+
+def _of_type(fit: Fit, parameter: str, row: Estimate) -> str:
+    return f"{parameter_name(parameter)} is {stated(row)}{where(fit, parameter)}"
 
 
 def _by_type(fit: Fit) -> dict[str, dict[str, Estimate]]:
@@ -80,7 +85,8 @@ def _by_type(fit: Fit) -> dict[str, dict[str, Estimate]]:
 
 def details(fit: Fit) -> list[str]:
     """The median person at each level, and how people differ."""
-    lines = [" ".join(map(sentence, of_kind(fit, kind))) for kind in ("median", "spread")]
+    rows = [[e for e in of_kind(fit, kind) if not repeats(fit, e)] for kind in ("median", "spread")]
+    lines = [" ".join(sentence(fit, estimate) for estimate in each) for each in rows]
     rates = [
         f"{e.reliability:.2f} for {parameter_name(e.parameter)}"
         for e in fit.estimates

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ragirl_ray.report.text import plain
+from ragirl_ray.estimates import Result
+from ragirl_ray.report.text import number, plain
 from ragirl_ray.store.record import RunRecord
 
 LONGEST_VALUE, MOST_SETTINGS = 160, 300
@@ -46,6 +47,26 @@ def origin(record: RunRecord) -> Iterator[tuple[str, str]]:
         yield f"SHA-256 of {name}", digest
     others = (f"{name} {v}" for name, v in record.versions.items() if name != "ragirl-ray")
     yield "Other versions", ", ".join(others)
+
+
+def budgets(results: list[Result], resolved: dict[str, Any]) -> list[list[str]]:
+    """A heading, and for each expert the settings that a job file may leave to their defaults."""
+    rows = [["Expert", "Temperature", "Discount", "Episodes", "Steps trained", "Budget"]]
+    for result in results:
+        if own := resolved.get("experts", {}).get(result.expert):
+            trained = result.training[-1].steps if result.training else None
+            counts = [f"{count:,}" if count else "" for count in (own["episodes"], trained)]
+            exact = [number(own[name], 6) for name in ("temperature", "gamma")]
+            rows.append([result.expert, *exact, *counts, _budget(own["training"])])
+    return rows if rows[1:] else []
+
+
+def _budget(training: dict[str, Any]) -> str:
+    if steps := training.get("max_steps"):
+        return f"{steps:,} steps"
+    if batches := training.get("polish_batches"):
+        return f"exploring, then {2 * batches * training['batch_steps']:,} steps"
+    return "the default"
 
 
 def flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ def shown(results: list[Result], settings: Mapping[str, Any]) -> list[Result]:
     """Families and groups stay as given; a family's experts go by aversion and seed."""
     return [
         result if result.env else _of_log(result, settings)
-        for members in grouped(results, family).values()
+        for members in grouped((each.unsigned for each in results), family).values()
         for result in sorted(members, key=lambda r: (r.aversion or 0, r.seed or 0))
     ]
 

@@ -2,13 +2,15 @@
 
 from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.report import population
-from ragirl_ray.report.advice import next_step, withheld
+from ragirl_ray.report.advice import advised, withheld
+from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.findings import (
     attitude,
     bounds_hold,
     compared,
     cross_checks,
     find,
+    held,
     leading,
     main_fit,
     misfit,
@@ -17,9 +19,10 @@ from ragirl_ray.report.findings import (
     settled,
     side,
 )
-from ragirl_ray.report.headline import headline, preference, price
+from ragirl_ray.report.headline import headline, nothing_found, preference, price
+from ragirl_ray.report.levels import where
 from ragirl_ray.report.names import parameter_name
-from ragirl_ray.report.statements import readable, sentence, stated
+from ragirl_ray.report.statements import clause, readable, sentence, stated, unit
 from ragirl_ray.report.text import (
     counted,
     digits_between,
@@ -30,6 +33,7 @@ from ragirl_ray.report.text import (
     plain,
 )
 
+INDENT = "    "  # before a command, which must not be folded
 UNCONVERGED = (
     "An expert that is not converged ran out of training before it stopped improving. There, ok "
     "says that the estimate describes what the expert does, which may still differ from the truth "
@@ -48,12 +52,13 @@ SCOPES = {
 }
 
 
-def describe(result: Result) -> str:
+def describe(result: Result, commands: Commands | None = None) -> str:
     """One finding to a line. The first is the answer; a next step follows if any is withheld."""
-    fit = main_fit(result)
-    step = next_step([result], {}) if fit and withheld(fit.estimates) else ""
-    lines = [headline(result), step and f"Next: {step}", *details(result, step)]
-    return "\n".join(plain(line) for line in lines if line)
+    fit = main_fit(result := result.unsigned)
+    blocked = fit and withheld(fit.estimates)
+    words, command = advised([result], commands or Commands()) if blocked else ("", "")
+    lines = [headline(result), words and f"Next: {words}", command and INDENT + command]
+    return "\n".join(plain(line) for line in [*lines, *details(result, words)] if line)
 
 
 def details(result: Result, said: str = "") -> list[str]:
@@ -76,23 +81,21 @@ def _parameters(result: Result, fit: Fit) -> list[str]:
         lines.append(own if any(map(bounds_hold, leading(fit))) else "")
     lines += [price(result, fit), _reward(fit)]
     if (temperature := find(fit, "temperature")) and temperature not in leading(fit):
-        lines.append(f"The temperature, or noise in the choices, is {stated(temperature)}.")
+        said = stated(temperature) + where(fit, "temperature")
+        lines.append(f"The temperature, or noise in the choices, is {said}.")
     return [*lines, _equivalent(fit), *population.details(fit)]
 
 
 def _reward(fit: Fit) -> str:
-    if not (weights := of_kind(fit, "weight")):
+    weights = of_kind(fit, "weight")
+    if not weights or (nothing_found(fit) and any(map(held, weights))):  # it shows no sign
         return ""
     terms = [
         f"{figures(w)[0] if settled(w) else '?'} * {w.parameter.partition(':')[2]}" for w in weights
     ]
     formula = terms[0] + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
-    return " ".join([f"Reward = {formula}.", *map(sentence, weights)])
-
-
-def _unit(fit: Fit) -> str:
-    scales = [w for w in of_kind(fit, "weight") if w.fixed and w.estimate in (1, -1)]
-    return f"units of {scales[0].parameter.partition(':')[2] if scales else 'reward'}"
+    level = ", at the levels that follow" * any(where(fit, w.parameter) for w in weights)
+    return " ".join([f"Reward = {formula}{level}.", *(sentence(fit, w) for w in weights)])
 
 
 def _equivalent(fit: Fit) -> str:
@@ -108,8 +111,9 @@ def _equivalent(fit: Fit) -> str:
     elif attitude(aversion) and not side(aversion):
         gap = "a gap that the data cannot tell from zero"
     return (
-        f"In {_unit(fit)}, an episode's mean return is {number(mean, digits)} and its certainty "
-        f"equivalent, the sure return that is valued as much, is {number(sure, digits)}: {gap}."
+        f"In units of {unit(fit)}, an episode's mean return is {number(mean, digits)} and its "
+        "certainty equivalent, the sure return that is valued as much, is "
+        f"{number(sure, digits)}: {gap}."
     )
 
 
@@ -133,7 +137,7 @@ def _preferences(result: Result, fit: Fit) -> str:
 
 
 def _lead(fit: Fit) -> str:
-    return listing([f"the {parameter_name(e.parameter)} is {stated(e)}" for e in leading(fit)])
+    return listing([f"the {clause(fit, e)}" for e in leading(fit)])
 
 
 def _method(result: Result, fit: Fit) -> str:

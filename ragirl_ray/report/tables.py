@@ -16,9 +16,12 @@ from ragirl_ray.report.findings import (
     rivals,
     settled,
 )
+from ragirl_ray.report.levels import own_where, placed_name, repeats
 from ragirl_ray.report.names import parameter_name, parsed, subject
 from ragirl_ray.report.population import scale
 from ragirl_ray.report.text import chance, figures, number, percent
+
+MOST_ACROSS = 4  # parameters in one table of people
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,23 @@ def _overruled(result: Result, fit: Fit, estimate: Estimate) -> bool:
 
 
 def scaled_name(fit: Fit, parameter: str) -> str:
-    """With the scale, where an effect or a spread is not in its parameter's own unit."""
+    """With its levels; and the scale, where an effect or a spread is not in its own unit."""
     on = scale(fit, subject(parameter)) if parsed(parameter).kind in ("effect", "spread") else ""
-    return parameter_name(parameter) + (f" ({on} scale)" if on else "")
+    return placed_name(fit, parameter) + (f" ({on} scale)" if on else "")
 
 
 def rows(result: Result, fit: Fit) -> list[Row]:
     """Those that lead come first, and those that were held come last."""
-    first = foremost(fit)
-    ordered = sorted(fit.estimates, key=lambda e: (held(e), e not in first, e not in leading(fit)))
+    first, lead = foremost(fit), {e.parameter for e in leading(fit)}
+    names = [e.parameter for e in fit.estimates]
+
+    def place(estimate: Estimate) -> tuple[int, ...]:
+        """Each level follows its parameter's own row."""
+        kind, of, _ = parsed(name := estimate.parameter)
+        name = of if kind == "median" and of in names else name
+        return held(estimate), estimate not in first, name not in lead, names.index(name)
+
+    ordered = sorted((e for e in fit.estimates if not repeats(fit, e)), key=place)
     return [row(result, fit, estimate) for estimate in ordered]
 
 
@@ -110,9 +121,7 @@ def answer(result: Result) -> Answer:
     girls = (f for f in cross_checks(result) if (f.method, f.risk) == ("girl", fit.risk))
     second = next((row(result, f, e) for f in girls if (e := find(f, first.parameter))), None)
     caveat = "not the best" if fit.explains == "worse" else "tied" if rivals(result, fit) else ""
-    remarks = filter(
-        None, ["not converged" * (result.converged is False), caveat, *result.warnings]
-    )
+    remarks = filter(None, [caveat, *result.warnings])
     return Answer(result, row(result, fit, first), second, "; ".join(remarks))
 
 
@@ -122,12 +131,21 @@ def personal(fit: Fit) -> list[str]:
     return sorted((e.parameter for e in fit.people[0].estimates), key=lambda n: n not in first)
 
 
-def people(fit: Fit) -> tuple[list[str], list[tuple[str, str, list[str]]]]:
-    """The headings, and each person's name, anchor and cells."""
+def own_name(fit: Fit, parameter: str) -> str:
+    """Of one of a person's parameters."""
+    if parsed(parameter).kind == "effect":
+        return scaled_name(fit, parameter)
+    return parameter_name(parameter) + own_where(fit, parameter)
+
+
+def people(fit: Fit) -> list[tuple[list[str], list[tuple[str, str, list[str]]]]]:
+    """Tables that fit a page: their headings, and each person's name, anchor and cells."""
     order = personal(fit)
-    heads = [head for name in order for head in (scaled_name(fit, name), "95% interval")]
+    heads = [head for name in order for head in (own_name(fit, name), "95% interval")]
     heads += ["Likeliest type", "Its chance"] * bool(fit.people[0].chances)
-    return heads, [(p.person, quote(p.person, safe=""), _cells(p, order)) for p in fit.people]
+    persons = [(p.person, quote(p.person, safe=""), _cells(p, order)) for p in fit.people]
+    parts = (slice(at, at + 2 * MOST_ACROSS) for at in range(0, len(heads), 2 * MOST_ACROSS))
+    return [(heads[part], [(n, at, cells[part]) for n, at, cells in persons]) for part in parts]
 
 
 def _cells(person: Person, order: list[str]) -> list[str]:

@@ -76,5 +76,5 @@ class Glossary:
         self.left = dict(TERMS)
 
     def new_in(self, html: str) -> list[tuple[str, str]]:
-        text = Markup(re.sub(r"<[^>]*>|--[a-z-]+", " ", html)).unescape().lower()
+        text = Markup(re.sub(r"<kbd>.*?</kbd>|<[^>]*>|--[a-z-]+", " ", html)).unescape().lower()
         return [self.left.pop(each) for each in list(self.left) if re.search(each, text)]

@@ -1,6 +1,7 @@
 """Numbers and users' names as short, printable text."""
 
 import math
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -18,6 +19,12 @@ def plain(name: object, limit: int | None = None) -> str:
     if limit is None or len(text) <= limit:
         return text
     return f"{text[: limit // 2]}…{text[limit // 2 + 1 - limit :]}"
+
+
+def wrapped(name: object, width: int) -> str:
+    """On two lines at most."""
+    first, *others = textwrap.wrap(plain(name), width, break_on_hyphens=False) or [""]
+    return f"{first}\n{plain(' '.join(others), width)}" if others else first
 
 
 def _unprintable(character: str) -> bool:

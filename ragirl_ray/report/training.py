@@ -1,13 +1,24 @@
 """How the experts learned, and the trade of risk for return that they ended on."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Progress, Result, Returns
 from ragirl_ray.report.findings import family, grouped
-from ragirl_ray.report.marks import Chart, Look, distinct, frame, joined, key_beside, ramp
+from ragirl_ray.report.marks import (
+    Chart,
+    Look,
+    distinct,
+    frame,
+    joined,
+    key_above,
+    key_beside,
+    ramp,
+)
 from ragirl_ray.report.style import panels
 from ragirl_ray.report.text import number, plain
 
@@ -33,16 +44,6 @@ def earned(result: Result) -> Returns | Progress:
 
 
 def _learning(results: list[Result]) -> Chart:
-    families = grouped(results, family)
-    figure, axes = panels(3 * len(families), 3, (2.3, 1.35), gap=(0.85, 0.85), right=1.0, left=0.9)
-    for row, (name, experts) in enumerate(families.items()):
-        levels = by_aversion(experts)
-        looks = dict(zip(levels, ramp(len(levels)), strict=True))
-        for ax, (field, label) in zip(axes[3 * row :], CURVES.items(), strict=False):
-            _curves(ax, field, levels, looks)
-            ax.set(ylabel=label, xlabel="million steps")
-        axes[3 * row].set_title(plain(name, 90))
-        key_beside(axes[3 * row + 2], looks, "aversion")
     caption = (
         "A line for each expert, through its batches of training. "
         + "A ring is the saved policy, from its sampled episodes. "
@@ -50,7 +51,22 @@ def _learning(results: list[Result]) -> Chart:
         + "An expert is ready to invert when its gradient norm has stopped falling: the method "
         "assumes that it has nothing left to gain."
     )
-    return Chart("learning", "Learning curves", caption, figure)
+    return Chart.drawn("learning", "Learning curves", caption, partial(_learned, results))
+
+
+def _learned(results: list[Result], narrow: bool) -> Figure:
+    families, across = grouped(results, family), 1 if narrow else 3
+    size, gap = (2.5 if narrow else 2.3, 1.35), (0.85, 0.85)
+    figure, axes = panels(3 * len(families), across, size, gap, right=1.0, left=0.9)
+    for row, (name, experts) in enumerate(families.items()):
+        levels = by_aversion(experts)
+        looks = dict(zip(levels, ramp(len(levels)), strict=True))
+        for ax, (field, label) in zip(axes[3 * row :], CURVES.items(), strict=False):
+            _curves(ax, field, levels, looks)
+            ax.set(ylabel=label, xlabel="million steps")
+        axes[3 * row].set_title(plain(name, 48 if narrow else 90))
+        key_beside(axes[3 * row + across - 1], looks, "aversion")
+    return figure
 
 
 def _curves(ax: Axes, field: str, levels: dict[str, list[Result]], looks: dict[str, Look]) -> None:
@@ -81,21 +97,6 @@ def _curve(result: Result, field: str) -> list[tuple[float, float]]:
 
 
 def _frontiers(results: list[Result]) -> Chart:
-    envs = grouped(results, lambda result: result.env)
-    risks = list(grouped(results, lambda result: result.risk))
-    figure, axes = panels(2 * len(envs), 2, (3.3, 1.9), gap=(0.9, 0.85), left=0.9, right=1.9)
-    for row, (env, experts) in enumerate(envs.items()):
-        measures = grouped(experts, lambda result: result.risk)
-        looks = {str(risk): distinct(risks.index(risk)) for risk in measures}
-        for ax, (field, label) in zip(axes[2 * row :], FRONTIERS.items(), strict=False):
-            frame(ax, "x", (getattr(earned(result), field) for result in experts))
-            frame(ax, "y", (earned(result).mean for result in experts))
-            taken: list[np.ndarray] = []
-            for risk, group in measures.items():
-                _frontier(ax, field, group, distinct(risks.index(risk)), taken)
-            ax.set(title=f"{plain(env, 28)}: mean-{field}", xlabel=label, ylabel="mean return")
-            ax.grid(True)
-        key_beside(axes[2 * row + 1], looks, "trained on")
     point = "an expert's saved policy, from its sampled episodes"
     if not all(result.returns for result in results):
         point = "an expert's last batches of training (run the sweep again for its saved policy)"
@@ -104,7 +105,26 @@ def _frontiers(results: list[Result]) -> Chart:
         "is room; the line joins each aversion's average. More aversion should move it left, to "
         "less risk, at a cost in mean return."
     )
-    return Chart("frontiers", "Frontiers", caption, figure)
+    return Chart.drawn("frontiers", "Frontiers", caption, partial(_ended, results))
+
+
+def _ended(results: list[Result], narrow: bool) -> Figure:
+    envs = grouped(results, lambda result: result.env)
+    risks = list(grouped(results, lambda result: result.risk))
+    across, size = (1, (3.1, 1.9)) if narrow else (2, (3.9, 2.1))
+    figure, axes = panels(2 * len(envs), across, size, gap=(0.9, 0.85), left=0.9, right=0.45)
+    for row, (env, experts) in enumerate(envs.items()):
+        measures = grouped(experts, lambda result: result.risk)
+        for ax, (field, label) in zip(axes[2 * row :], FRONTIERS.items(), strict=False):
+            frame(ax, "x", (getattr(earned(result), field) for result in experts))
+            frame(ax, "y", (earned(result).mean for result in experts))
+            taken: list[np.ndarray] = []
+            for risk, group in measures.items():
+                _frontier(ax, field, group, distinct(risks.index(risk)), taken)
+            ax.set(title=f"{plain(env, 28)}: mean-{field}", xlabel=label, ylabel="mean return")
+            ax.grid(True)
+    key_above(figure, {f"trained on {risk}": distinct(i) for i, risk in enumerate(risks)})
+    return figure
 
 
 def _frontier(

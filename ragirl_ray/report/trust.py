@@ -23,7 +23,7 @@ from ragirl_ray.report.marks import (
     key_above,
 )
 from ragirl_ray.report.style import AMBER, BLUE, GREY, RED, panels
-from ragirl_ray.report.text import plain
+from ragirl_ray.report.text import wrapped
 
 STANDINGS: dict[str | None, Look] = {
     "best": {"color": BLUE, "marker": "o"},
@@ -57,8 +57,9 @@ def _measures(results: list[Result]) -> Iterator[Chart]:
     values = {label: value for label, value in LACKS.items() if any(map(value, every))}
     if not values:
         return
-    names = [plain(name, 36) for name in rows]
-    size, left = (2.6, 0.2 + 0.27 * len(rows)), 0.3 + 0.068 * max(map(len, names))
+    names = [wrapped(name, 20) for name in rows]
+    left = 0.3 + 0.068 * max(len(line) for name in names for line in name.split("\n"))
+    size = (2.6, 0.2 + 0.32 * len(rows))
     figure, axes = panels(len(values), 1, size, gap=(0, 0.7), left=left, top=0.1)
     key: dict[str, Look] = {}
     for ax, (label, value) in zip(axes, values.items(), strict=True):
@@ -92,7 +93,7 @@ def _gradient(results: list[Result]) -> Iterator[Chart]:
     noise = all(r.training[-1].gradient_to_noise is not None for r, _ in scored)
     field = "gradient_to_noise" if noise else "gradient_norm"
     points = [(r, (getattr(r.training[-1], field), error)) for r, error in scored]
-    figure, (ax,) = panels(1, 1, (4.4, 2.3), top=0.1)
+    figure, (ax,) = panels(1, 1, (3.5, 2.3), top=0.1)
     frame(ax, "x", [0, *(x for _, (x, _) in points)])
     frame(ax, "y", [0, *(y for _, (_, y) in points)])
     looks: dict[str, Look] = {}

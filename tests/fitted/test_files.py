@@ -13,6 +13,8 @@ import pytest
 import ragirl_ray
 from ragirl_ray import InputError
 from ragirl_ray.inference import analysis, design
+from ragirl_ray.inference.options import Options
+from ragirl_ray.inference.reading import read_evidence
 from ragirl_ray.spreadsheet import guarded, unguarded
 from tests.fitted.test_after import GRID, LINEAR, NEUTRAL, flips, ragirl
 
@@ -170,3 +172,15 @@ def test_ragirls_own_output_in_a_folder_of_logs_is_not_taken_for_choices(fit, tm
     files = ragirl_ray.load(tmp_path / "run").record.files
     assert list(files.values()) == [64, 64, 0, 0, 0, 0, 0] and "run" in files
     assert len(ragirl_ray.load(fit).predict(tmp_path / "csv-n*")) == 9 * 64  # alone, it is meant
+
+
+@pytest.mark.parametrize(
+    "model", [LINEAR, {"episode": "row", "feature": "gain", "observe": "loss"}]
+)
+def test_each_group_counts_its_own_rows_kept(model):
+    log = flips([2, 2], 1) | {"rt": np.r_[np.arange(64), np.arange(64) + 6]}
+    options = Options.of(action="took", by="who", where="rt >= 10", **model)
+    groups = read_evidence(log, options).groups.values()
+    assert [[f.sentence for f in each.findings if "--where" in f.sentence] for each in groups] == [
+        [f"--where keeps {kept} of this group's 64 rows."] for kept in (54, 60)
+    ]

@@ -65,6 +65,8 @@ def population(people=20, effect=(0.2, 0.1, 0.3), p_value=0.0004):
         estimate(1.5, 1.3, 1.7, parameter="temperature"),
         estimate(*effect, parameter=EFFECT, p_value=p_value),
         estimate(0.3, 0.2, 0.4, parameter="spread:loss-aversion"),
+        estimate(1.8, 1.6, 2.0, parameter="median:loss-aversion:mood[calm]"),
+        estimate(2.2, 1.9, 2.5, parameter="median:loss-aversion:mood[stress]"),
         risk="prospect",
         method="likelihood",
         gradients="stated",
@@ -146,6 +148,7 @@ def expert(rng, env, risk, aversion, seed, boldness):
         seed=seed,
         converged=bool(rng.random() > 0.1),
         training=training,
+        settings={"episodes": 1000 * 10**seed, "training.step": ["natural", "clipped"][seed % 2]},
         route=route(int(2.9 * boldness)) if env == "gridworld" else None,
     )
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from ragirl_ray.report import render
-from tests.report.made_up import AWKWARD, group, log, population, sweep
+from tests.report.made_up import AWKWARD, estimate, fit, group, log, population, sweep
 
 FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync""".split()  # noqa: SIM905
@@ -33,6 +33,9 @@ CRAMPED = """() => {
 }"""
 RIGHTMOST = """selector => Math.max(
   ...[...document.querySelectorAll(selector)].map(each => each.getBoundingClientRect().right))"""
+# The figures whose labels, of 8 points, come to under 8 pixels.
+SHRUNK = """() => [...document.images]
+  .filter(image => image.width / image.naturalWidth < 0.75).map(image => image.alt)"""
 # What a reader who selects each table would paste, beside its cells.
 PASTED = """() => [...document.querySelectorAll("table")].map(table => {
   table.closest("details")?.setAttribute("open", "");
@@ -83,7 +86,9 @@ def test_a_report_opens_offline_on_its_answer_and_stays_readable(run, page, tmp_
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 720})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate(RIGHTMOST, "img, #answer td.verdict") <= width
+        assert page.evaluate(RIGHTMOST, "img, #answer td.verdict, .people td, .mark") <= width
+    page.wait_for_function("[...document.images].every(image => image.complete)")
+    assert page.evaluate(SHRUNK) == []
     for path, content in figures.items():
         (tmp_path / "figure.svg").write_bytes(content)
         page.goto((tmp_path / "figure.svg").as_uri())
@@ -144,6 +149,29 @@ def test_print_includes_the_closed_sections(page, tmp_path, groups):
     page.emulate_media(media="print")
     assert page.locator("#result-8 table").first.evaluate("table => table.checkVisibility()")
     assert page.evaluate(RIGHTMOST, "td") <= 1280
+    assert page.locator("tr").last.evaluate("row => getComputedStyle(row).breakInside") == "avoid"
+
+
+def test_people_with_many_parameters_fit_a_printed_page_and_a_phone(page, tmp_path):
+    fitted = population(3)
+    rows = [estimate(-0.00123, -0.00234, 0.0123, None, f"weight:feature_{i}") for i in range(7)]
+    people = [p.model_copy(update={"estimates": p.estimates + rows}) for p in fitted.people]
+    show(page, render([group(fitted.model_copy(update={"people": people}))], "", {}), tmp_path)
+    assert page.locator(".people td").count() == 3 * 2 * 9
+    for media, width in (("screen", 1280), ("screen", 390), ("print", 700)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 720})
+        tables = page.locator(".wide:has(.people)")
+        hidden = tables.evaluate_all("all => all.map(box => box.scrollWidth - box.clientWidth)")
+        assert hidden == [0, 0, 0], (media, width)
+
+
+def test_an_expert_that_did_not_converge_is_marked_beside_its_name_on_a_phone(page, tmp_path):
+    first, second = (group(fit(estimate(1, 0, 2)), name=name, env="e") for name in "ab")
+    page.set_viewport_size({"width": 390, "height": 720})
+    show(page, render([first, second.model_copy(update={"converged": False})], "", {}), tmp_path)
+    assert page.locator("#aversions tbody th").all_inner_texts() == ["a", "b not converged"]
+    assert page.evaluate(RIGHTMOST, ".mark") < 390
 
 
 def test_the_next_step_sets_its_option_as_code(page, tmp_path, people):

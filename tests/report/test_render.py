@@ -9,11 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ragirl_ray.estimates import to_table
+from ragirl_ray.inference.checks.verdict import judged
 from ragirl_ray.report import page, render
 from ragirl_ray.report.latex import latex
+from ragirl_ray.report.summary import describe
 from ragirl_ray.store.record import RunRecord
 from tests.report.made_up import (
     AWKWARD,
+    EFFECT,
     INF,
     doubted,
     estimate,
@@ -271,3 +275,51 @@ def test_latex_compiles(results, tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_parameter_with_an_effect_is_named_and_drawn_at_every_level():
+    fitted = population(3)
+    within = estimate(0.2, 0.1, 0.3, None, EFFECT)
+    people = [p.model_copy(update={"estimates": [*p.estimates, within]}) for p in fitted.people]
+    for each, own in (
+        (fitted, ""),
+        (fitted.model_copy(update={"people": people}), " where mood = calm"),
+    ):
+        files = render([group(each)], "", {})
+        html = files["report.html"].decode()
+        assert f'<th class="n">loss-aversion{own}</th>' in html
+    assert re.findall(r'<th scope="row">(loss-aversion[^<]*)', html) == [
+        f"loss-aversion where mood = {level}" for level in ("calm", "stress")
+    ]
+    assert "is 1.80 (95% interval 1.60 to 2.00) where mood = calm." in html
+    assert "is 2.20 (95% interval 1.90 to 2.50) where mood = stress." in html
+    assert read_off(image := files["figures/aversion.svg"], "x", "#0072b2")[0] == pytest.approx(1.8)
+    assert {"mood = calm", "mood = stress"} <= set(texts(image))
+    assert "median where mood = stress" in texts(files["figures/people.svg"])
+
+
+def test_a_grids_settings_get_their_own_axes_and_each_experts_settings_are_listed():
+    results = sweep({("trading", "entropic"): [1]}, seeds=2)
+    own = {"temperature": 0.025, "gamma": 0.97, "episodes": 4321, "training": {"max_steps": 7000}}
+    own |= {"env": "e"}
+    resolved = {"experts": dict.fromkeys((result.expert for result in results), own)}
+    record = RunRecord(command="sweep", title="", settings={}, resolved=resolved)
+    files = render(results, "", {}, record)
+    image = files["figures/grids.svg"]
+    assert {"episodes", "1000", "10000", "training.step", "natural", "clipped"} <= set(texts(image))
+    found = [result.fits[0]["aversion"] for result in results]
+    expected = [e.estimate for e in found if e.verdict == "ok"]
+    assert read_off(image, "y", "#0072b2") == pytest.approx(expected, rel=0.01)
+    assert re.search(r"seed1 +0.025 +0.97 +4,321 +23,000,000 +7,000 steps", words(files))
+
+
+def test_no_weight_is_shown_while_the_rewards_sign_is_open():
+    weights = held("weight:win", -1), estimate(-0.777, -0.8, -0.7, parameter="weight:fee")
+    first = doubted(fit(estimate(2, 1, 3), *weights, method="likelihood"), "sign", "Either fits.")
+    result = group(first, judged(fit(estimate(2, 1, 3), *weights)))
+    files = render([result], "", {})
+    for text in (words(files), files["estimates.tex"].decode(), describe(result)):
+        assert not re.search(r"-1\b|-0\.[78]", text)
+    rows = [row for row in to_table([result]).to_pylist() if row["parameter"].startswith("weight")]
+    shown = {(row["estimate"], row["low"], row["verdict"], row["reason"]) for row in rows}
+    assert len(rows) == 4 and shown == {(None, None, "not identified", "sign")}

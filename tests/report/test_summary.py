@@ -259,3 +259,24 @@ def test_a_mixture_opens_with_its_types():
 )
 def test_a_populations_rows_are_named_in_words(parameter, name):
     assert parameter_name(parameter) == name
+
+
+def test_an_attitude_that_holds_at_one_level_only_is_not_called_everybodys():
+    fitted = population(2)
+    other = estimate(1.1, 0.9, 1.3, parameter="median:loss-aversion:mood[stress]")
+    text = describe(group(fitted.model_copy(update={"estimates": [*fitted.estimates[:-1], other]})))
+    assert "Loss averse" not in text and "1.60 to 2.00) where mood = calm." in text
+
+
+@pytest.mark.parametrize(
+    ("risk", "said"),
+    [
+        ("entropic", "0.600) per unit of pnl."),
+        ("mean-cvar", "0.600) on the worst 10% of returns."),
+        ("mean-cvar(alpha=0.025)", "0.600) on the worst 2.5% of returns."),
+        ("crra", "0.600)."),
+    ],
+)
+def test_an_aversion_is_given_with_its_unit_or_its_tail(risk, said):
+    text = describe(group(fit(estimate(0.5, 0.4, 0.6), held("weight:pnl", 1), risk=risk)))
+    assert text.splitlines()[0].endswith(said)
