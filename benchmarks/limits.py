@@ -17,6 +17,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import gymnasium as gym
 import numpy as np
 import pyarrow.csv
+from scipy.signal import lfilter
 
 from benchmarks import tables, worlds
 from ragirl_ray import envs, mdp
@@ -79,6 +80,30 @@ def log_case(folder: Path, risk: str | None) -> None:
     analyse(folder / "log.csv", feature=["f0", "f1", "f2"], gamma=0.95, risk=risk, **names)
 
 
+def book_case(_: Path, assets: int, rows: int) -> None:
+    """The trader of docs/books.md, in many independent assets."""
+    rng = np.random.default_rng(0)
+    signals = lfilter([1], [1, -0.8], rng.normal(0, 0.0008, (assets, rows)))
+    series = {"s": signals, "w": lfilter([1 / 0.00096], [1, -0.5], signals)}
+    series["r"] = signals + rng.normal(0, 0.01, signals.shape)
+    names = {kind: [f"{kind}{i}" for i in range(assets)] for kind in series}
+    log = {n: x for kind in series for n, x in zip(names[kind], series[kind], strict=True)}
+    pnl = "+".join(f"w{i}*r{i}" for i in range(assets))
+    fee = "".join(f"-(w{i}-prev(w{i}))^2" for i in range(assets))
+    parts = {"action": names["w"], "exogenous": names["r"], "observe": names["s"]}
+    analyse(log, feature=[f"pnl={pnl}", f"fee={fee}"], risk="mean-variance", **parts)
+
+
+def lottery_case(_: Path, outcomes: int, rows: int) -> None:
+    """A lottery of many prizes against a sure amount, with other amounts in every row."""
+    rng, spread = np.random.default_rng(0), np.linspace(-1.7, 1.7, outcomes)
+    prizes = [{"chance": 1 / outcomes, "pays": f"mean + sd * {z:.4f}"} for z in spread]
+    mean, sd, sure = rng.uniform((5, 1, 3), (15, 6, 12), (rows, 3)).round(1).T
+    taken = rng.logistic(size=rows) < mean - 0.1 * sd**2 - sure
+    log = {"mean": mean, "sd": sd, "sure": sure, "taken": taken}
+    analyse(log, task={"options": {1: prizes, 0: {"pays": "sure"}}}, action="taken")
+
+
 def measured(case, *settings) -> tuple[str, str]:
     start = time.process_time()
     case(*settings)
@@ -92,6 +117,8 @@ CASES = {
     "Ten times the horizon": (expert_case, 100_000, 500),
     "A user's environment: 20,000 episodes of 10 steps, 2 features": (expert_case, 20_000, 10, 2),
     "Ten times the features": (expert_case, 20_000, 10, 20),
+    "A book of 30 assets and 5,000 rows, one measure": (book_case, 30, 5_000),
+    "A task of 100 outcomes and 2,000 distinct rows, by default": (lottery_case, 100, 2_000),
 }
 LOGS = {  # rows, states, actions, and the measure; None for all
     "A CSV of 2 million rows, one measure": (2_000_000, 6, 3, "mean-variance"),
