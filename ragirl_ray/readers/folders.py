@@ -161,7 +161,7 @@ def _join(listing: Listing, tables: dict[Path, Table]) -> Table:
         for key, value in extra.items():
             if not table.find(key):
                 text = value.replace("__HIVE_DEFAULT_PARTITION__", "")
-                codes = np.zeros(len(table), np.int8)
+                codes = np.zeros(len(table), np.int32)
                 cells = cells.append_column(key, pa.DictionaryArray.from_arrays(codes, [text]))
         pieces.append(cells)
     cells = _stack(listing.name, pieces).replace_schema_metadata(parts[0].cells.schema.metadata)

@@ -213,3 +213,11 @@ def test_a_point_is_in_doubt_beside_like_files_with_decimal_commas(tmp_path):
     (tmp_path / "b.tsv").write_text("gain\tloss\n2.650\t1\n")
     with pytest.raises(InputError, match="ambiguous in row 2 of b.tsv"):
         Scope(read_table(tmp_path)).values("gain")
+
+
+def test_rows_can_be_dropped_from_a_folder_of_hundreds_of_files(tmp_path):
+    for number in range(130):
+        (tmp_path / f"{number}.csv").write_text(f"gain,accept\n{number},1\n{number},0\n")
+    table = read_table(tmp_path, Columns(where="accept = 1"))
+    assert table.cells["file"].to_pylist() == [f"{number}.csv" for number in range(130)]
+    assert table.notes[0].endswith("19.csv 2; and 110 more, in run.json.")
