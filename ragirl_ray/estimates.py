@@ -154,6 +154,8 @@ class Result(Record):
     risk: str | None = None  # the measure that it was trained on
     aversion: float | None = None
     converged: bool | None = None
+    started_from: str | None = None  # the expert whose policy its training began with
+    beaten_by: str | None = None  # one that does clearly better on this one's objective
     warnings: list[str] = []  # what went wrong in training
     training: list[Progress] = []
     route: Route | None = None
@@ -219,6 +221,8 @@ SCHEMA = pa.schema(
         "log_likelihood": _NUMBER,
         "p_value": _NUMBER,
         "reliability": _NUMBER,
+        "started_from": _TEXT,
+        "beaten_by": _TEXT,
     }
 )
 

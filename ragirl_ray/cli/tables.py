@@ -97,7 +97,7 @@ def _chance(value: float | None) -> str:
 
 def _names(experts: Sequence[str], narrow: bool) -> Sequence[str]:
     """Ids, which on a narrow screen lose their hashes, and a seed that they all share."""
-    for tail in (r"-s\d+-[0-9a-f]{8}$", "-[0-9a-f]{8}$") if narrow else ():
+    for tail in (r"-s\d+-[0-9a-f]{8}(-r\w{6})?$", r"-[0-9a-f]{8}(-r\w{6})?$") if narrow else ():
         if len(set(short := [re.sub(tail, "", expert) for expert in experts])) == len(experts):
             return short
     return experts

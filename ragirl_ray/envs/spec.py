@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -139,6 +140,7 @@ def resolve(
         "weights": weights or {SCALAR: 1},
         "horizon": horizon,
     }
+    unversioned = ":" not in name and "-v" not in name and name not in gym.registry
     if name in CREATORS:
         spec = EnvSpec(name=name, traits=("registered",), **own)
     elif name.lower() in BUILT_IN:
@@ -148,7 +150,7 @@ def resolve(
         spec = _reweighted(spec, weights) if weights else spec
     elif tasks.is_task(name):
         spec = _task_spec(name, options, folder, weights, horizon)
-    elif not weights and ":" not in name and "-v" not in name and name not in gym.registry:
+    elif unversioned and (not weights or get_close_matches(name, BUILT_IN, cutoff=0.8)):
         raise unknown("env", name, [*BUILT_IN, *tasks.names()])
     else:
         spec = EnvSpec(name=name, **own)

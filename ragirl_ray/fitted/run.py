@@ -15,7 +15,8 @@ from ragirl_ray.fitted.prediction import predict
 from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.fitted.study import study_of
 from ragirl_ray.report.summary import describe
-from ragirl_ray.store.experts import ExpertFiles
+from ragirl_ray.store.earlier import RESULTS
+from ragirl_ray.store.experts import ExpertFiles, planned_id
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.record import RunRecord, read_record
 from ragirl_ray.store.results import read_results
@@ -75,7 +76,11 @@ class Run:
         if self.record.command != "sweep":
             raise InputError(f"{self.folder.shown()} holds no sweep. Use predict() or simulate().")
         experts = self.record.resolved["experts"]
-        found = [name] if name in experts else [each for each in experts if each.startswith(name)]
+        if self.folder.exists(RESULTS):  # some may have been replaced
+            final = {planned_id(result.expert): result.expert for result in self.results}
+            experts = {final.get(each, each): settings for each, settings in experts.items()}
+        found = [each for each in experts if name in (each, planned_id(each))]
+        found = found or [each for each in experts if each.startswith(name)]
         if len(found) != 1:
             raise InputError(f"{name!r} must begin one id of {', '.join(found or experts)}.")
         if not (trained := (files := ExpertFiles(self.folder, found[0])).trained()):

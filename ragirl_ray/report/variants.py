@@ -4,6 +4,7 @@ from typing import Any
 
 from ragirl_ray.estimates import Result
 from ragirl_ray.report.findings import family, grouped
+from ragirl_ray.store.experts import planned_id
 
 SETTINGS = ("temperature", "gamma", "episodes", "fit", "methods")
 LONGEST_VALUE = 12  # characters; a longer value, such as a map, is given a number
@@ -11,7 +12,9 @@ LONGEST_VALUE = 12  # characters; a longer value, such as a map, is given a numb
 
 def told_apart(results: list[Result], resolved: dict[str, Any]) -> list[Result]:
     """The results, with those settings added to their `env`. `resolved` is run.json's."""
-    known = [result for result in results if result.expert in resolved.get("experts", {})]
+    known = [
+        result for result in results if planned_id(result.expert) in resolved.get("experts", {})
+    ]
     labels: dict[str, str] = {}
     for members in grouped(known, family).values():
         if len({(result.aversion, result.seed) for result in members}) < len(members):
@@ -23,7 +26,7 @@ def told_apart(results: list[Result], resolved: dict[str, Any]) -> list[Result]:
 
 
 def _settings(expert: str, resolved: dict[str, Any]) -> dict[str, str]:
-    own = resolved["experts"][expert]
+    own = resolved["experts"][planned_id(expert)]
     env = resolved["environments"][own["env"]]
     found = env["options"] | own["training"] | {key: own[key] for key in SETTINGS}
     found["siblings"] = own.get("siblings")

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import zlib
 from dataclasses import dataclass
 from typing import TypeVar
@@ -17,6 +18,16 @@ from ragirl_ray.store.earlier import replace, shelve
 from ragirl_ray.store.folder import Folder
 
 R = TypeVar("R", bound=Record)
+
+
+def retrained_id(expert: str, key: str) -> str:
+    """Of an expert that replaces this one, having started from a better policy."""
+    return f"{planned_id(expert)}-r{key[:6]}"
+
+
+def planned_id(expert: str) -> str:
+    """The id under which run.json has this expert's settings."""
+    return re.sub(r"-r[0-9a-f]{6}$", "", expert)
 
 
 class Trained(Record):

@@ -27,6 +27,7 @@ from ragirl_ray.sweep.job import Job, find_job, read_job
 from ragirl_ray.sweep.pipeline import sample_and_invert
 from ragirl_ray.sweep.plan import make_plans, make_record
 from ragirl_ray.sweep.progress import Display
+from ragirl_ray.sweep.rivals import settle
 from ragirl_ray.sweep.work import Work
 
 STAGES = ("train", "sample", "invert")
@@ -68,7 +69,7 @@ def run_sweep(
     given = {key: value for key, value in (given | {"end": end}).items() if value}
     checked = (read_job(path) if path else Job.checked(job)).with_options(seeds, given)
     plans, folder = make_plans(checked, home := path.parent if path else Path.cwd()), Folder(out)
-    callbacks = make_callbacks(checked.callbacks, home) if "train" in stages else []
+    callbacks = make_callbacks(checked.callbacks, home)
     resolve_address(address, cpus)
     check_output(folder, "sweep")
     if "train" not in stages:
@@ -95,16 +96,21 @@ def _run(
     display: Display,
     callbacks: list[Any],
 ) -> list[Result]:
-    for work in works:
-        work.files.clear_error()
-        if behaviour := dict(work.plan.source.behaviour):
-            work.files.save_behaviour(behaviour)
-    with display.showing():
-        if untrained := [work for work in works if not work.trained and "train" in stages]:
+    def advance(some: list[Work], stages: Sequence[str]) -> None:
+        for work in some:
+            work.files.clear_error()
+            if behaviour := dict(work.plan.source.behaviour):
+                work.files.save_behaviour(behaviour)
+        if untrained := [work for work in some if not work.trained and "train" in stages]:
             from ragirl_ray.sweep.training import train  # Tune takes a second to import
 
             train(record.title, untrained, folder, display, callbacks)
-        sample_and_invert(works, stages, display)
+        sample_and_invert(some, stages, display)
+
+    with display.showing():
+        advance(works, stages)
+        if {*stages} != {"train"}:  # comparing experts needs their episodes
+            settle(works, lambda new: advance(new, ["train", "sample", *stages]), display)
     results = [
         work.result.model_copy(update={"settings": work.plan.settings})
         for work in works

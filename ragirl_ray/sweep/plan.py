@@ -47,6 +47,8 @@ class Plan:
     release: str  # of ragirl: another may invert differently
     siblings: int = SIBLINGS  # in the sample; training has its own
     settings: dict[str, Any] = field(default_factory=dict)  # what the job's grids chose for it
+    # The ids and policies of neighbours that beat it. Training starts from the last; see rivals.py.
+    starts: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def key(self) -> str:
@@ -58,7 +60,7 @@ class Plan:
     def course(self) -> str:
         """A hash of all that decides the policy, but for the budget."""
         code = self.source.digest, self.source.behaviour
-        return digest(self.expert.course, code, self.release)
+        return digest(self.expert.course, code, self.release, *(p for _, p in self.starts[-1:]))
 
     def trial_bundles(self, nodes: list[Bundle]) -> list[Bundle]:
         """As many runners as fit. The learner works while they wait, so it needs no CPU."""

@@ -24,7 +24,7 @@ def counts(experts: Sequence[ExpertStatus]) -> dict[str, tuple[int, int]]:
 
 
 class Display:
-    def __init__(self, experts: Sequence[ExpertStatus], stages: Sequence[str], quiet: bool) -> None:
+    def __init__(self, experts: list[ExpertStatus], stages: Sequence[str], quiet: bool) -> None:
         self.experts, self.console, self.size = experts, Terminal(quiet), size()
         self.bars = Progress(
             "{task.description}",

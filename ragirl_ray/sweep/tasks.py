@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from ragirl_ray.sweep.inversion import invert_expert, route
 from ragirl_ray.sweep.job import Bundle
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.sampling import returns_of, sample_shard
+from ragirl_ray.sweep.scores import Goal, Score, scores
 from ragirl_ray.sweep.source import Source
 
 RETRIES = 3  # of a trial or task whose process or node died
@@ -80,11 +82,13 @@ def sample(files: ExpertFiles, plan: Plan, policy: str, index: int) -> None:
     _shard(files, plan, policy, index)
 
 
-def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
-    def shards() -> Iterator[Episodes]:
-        for index in range(plan.shards):
-            yield read_shard(pa.BufferReader(_shard(files, plan, trained.policy, index)))
+def score(files: ExpertFiles, plan: Plan, policy: str, goals: list[Goal]) -> list[Score]:
+    objectives = [goal.objective for goal in goals]
+    return scores(_shards(files, plan, policy), files.policy(policy), objectives)
 
+
+def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
+    shards = partial(_shards, files, plan, trained.policy)
     expert, known = plan.expert, files.policy(trained.policy)
     fits = invert_expert(expert, plan.inversion, known, Sample(plan.episodes, shards))
     return Result(
@@ -97,11 +101,17 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
         risk=expert.risk,
         aversion=expert.aversion,
         converged=trained.converged,
+        started_from=plan.starts[-1][0] if plan.starts else None,
         training=trained.history,
         returns=returns_of(expert.objective, shards()),
         route=route(expert, known),
         warnings=training_warnings(expert, replace(next(shards()), siblings=1)),
     )
+
+
+def _shards(files: ExpertFiles, plan: Plan, policy: str) -> Iterator[Episodes]:
+    for index in range(plan.shards):
+        yield read_shard(pa.BufferReader(_shard(files, plan, policy, index)))
 
 
 def _shard(files: ExpertFiles, plan: Plan, policy: str, index: int) -> bytes | memoryview:

@@ -95,6 +95,8 @@ class TrainExpert(tune.Trainable):
             self.algorithm = RiskAlgorithm(config, storage=self._storage)
         else:
             self.algorithm.reset(config, storage=self._storage)
+        for winner, policy in self.plan.starts[-1:]:
+            self.algorithm.start_from(ExpertFiles(self.folder, winner).policy(policy))
         if stopped := ExpertFiles(self.folder, self.plan.id).state(self.plan.course):
             self.algorithm.go_on_from(stopped)
         self.begun, self.save_at = True, time.monotonic() + self.save_seconds

@@ -38,6 +38,7 @@ def plans(folder, *experiments, **keys):
         ({"risk": "mean-varience"}, "risk: .*Did you mean 'mean-variance'"),
         ({"risk": "mean-cvar", "risk_options": {"alpha": 7}}, "risk: .*alpha"),
         ({"env": "portfolo"}, "Did you mean 'portfolio'"),
+        ({"env": "portfolo", "weights": {"income": 2}}, "Did you mean 'portfolio'"),
         ({"env_options": {"p_rsk": 0.1}}, "env_options.*Did you mean 'p_risk'"),
         ({"temperature": -1}, "temperature"),
         ({"gamma": 1.5}, "gamma"),

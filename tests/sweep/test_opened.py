@@ -11,12 +11,14 @@ from ray import tune
 from ragirl_ray import InputError
 from ragirl_ray.estimates import Estimate, Fit, Progress, Result, Returns, to_table
 from ragirl_ray.report import training
+from ragirl_ray.report.summary import describe
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.record import RunRecord
 from ragirl_ray.store.results import write_results
 from ragirl_ray.sweep.callbacks import make_callbacks
 from ragirl_ray.sweep.job import Job
 from ragirl_ray.sweep.plan import make_plans
+from ragirl_ray.sweep.rivals import marked
 from tests.sweep.test_job import GOOD, plans
 
 
@@ -55,6 +57,14 @@ def test_each_grid_is_a_column_of_its_own_type():
     assert table["setting:gamma"][::4] == [1, 0.9, None]
     assert table["setting:map"][::4] == ['["SG"]', "wide", None]
     assert table["setting:on"][::4] == [True, None, None]
+
+
+def test_a_beaten_experts_estimates_are_not_ok_in_words_either():
+    sound = Result(expert="a", fits=[fit()], policy="known", env="e", risk="mean-variance")
+    beaten = marked(sound.model_copy(update={"converged": True}), "b")
+    table = to_table([beaten]).to_pydict()
+    assert (set(table["verdict"]), set(table["reason"])) == ({"not identified"}, {"outdone"})
+    assert "risk averse" not in describe(beaten) and "b does clearly better" in describe(beaten)
 
 
 def test_the_frontier_shows_the_saved_policy_and_not_the_last_batches():

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -12,12 +13,13 @@ import pytest
 import yaml
 from ray import tune
 
-from ragirl_ray import InputError, WorkError, run_sweep
+from ragirl_ray import InputError, WorkError, load, run_sweep
+from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.record import FORMAT, read_record
 from ragirl_ray.store.results import read_results
 from ragirl_ray.store.status import read_status
-from ragirl_ray.sweep import driver, training
+from ragirl_ray.sweep import driver, rivals, training
 from ragirl_ray.sweep.cluster import connect, environment
 from tests.store.bucket import OFFLINE, bucket
 from tests.sweep.support import ROOT, Traps, change, estimates, stamps
@@ -177,6 +179,39 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
         assert stored["cluster"] == stored["episode"] and stored["episode"][-1] == 300
         paid = np.array(stored["feature_reward"]) - 0.5 * np.array(stored["feature_fee"])
         assert result.returns.mean == pytest.approx(paid.sum() / 301)
+
+
+def test_a_beaten_expert_is_marked_or_trained_again_in_any_order(
+    job, moved, tmp_path, monkeypatch, capsys
+):
+    poor, better, *_ = (result.expert for result in read_results(moved))
+    files = ExpertFiles(Folder(moved), poor)
+    policy = files.policy((trained := files.trained()).policy)
+    timid = replace(policy, head=0 * policy.head - 2 * np.eye(policy.head.size)[-1:].astype("f"))
+    files.save_policy(timid, True, trained.history)
+    change(job, only=True, aversion=[0.1, 0.3], episodes=2_400)
+    other = shutil.copytree(moved, tmp_path / "other")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rivals, "ROUNDS", 0)
+        rows = [row for row in run_sweep(job, moved).to_pylist() if row["expert"] == poor]
+    assert {(row["beaten_by"], row["converged"]) for row in rows} == {(better, False)}
+    assert read_status(moved).experts[0].converged is False
+    assert f"{poor} by {better}: marked" in capsys.readouterr().out
+    before = read_results(moved)[0].returns
+
+    run_sweep(job, moved)
+    again, kept = read_results(moved)
+    assert (again.expert[:-6], again.started_from, again.beaten_by) == (f"{poor}-r", better, None)
+    assert again.returns.mean > before.mean + 0.5
+    assert load(moved).expert(poor).probabilities(2, 0)[1] > 0.5
+    done = stamps(moved, POLICIES, SHARDS, FITS)
+    run_sweep(job, moved)
+    assert stamps(moved, POLICIES, SHARDS, FITS) == done
+
+    change(job, aversion=[0.3, 0.1])
+    run_sweep(job, other)
+    assert read_results(other) == [kept, again]
 
 
 def test_the_stages_one_by_one_give_the_same_results(job, tmp_path, reference):

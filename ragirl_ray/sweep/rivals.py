@@ -1,0 +1,164 @@
+"""Sets each expert against its neighbours: those of the same environment and features.
+
+Training finds a stationary point, which may be a poor one. An expert that a neighbour clearly beats
+on its own objective is replaced by one that starts from the winner, or else is marked. Each round
+is decided from all the scores at once, so neither the order nor the number of cores matters.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from ragirl_ray.estimates import Finding, Fit, Result
+from ragirl_ray.experts.settings import Expert
+from ragirl_ray.store.experts import retrained_id
+from ragirl_ray.store.lock import BEAT_SECONDS
+from ragirl_ray.store.record import digest
+from ragirl_ray.sweep import tasks
+from ragirl_ray.sweep.plan import Plan
+from ragirl_ray.sweep.progress import Display
+from ragirl_ray.sweep.scores import Goal, Score, winners
+from ragirl_ray.sweep.source import Source
+from ragirl_ray.sweep.work import Work
+
+ROUNDS = 3  # an expert that is trained again may then beat another
+REACH = 16  # a sample is scored under this many objectives on either side of its own
+BEATEN = (
+    "{} does clearly better on this expert's own objective, so this one is not optimal for the "
+    "truth that it was given."
+)
+
+Scores = dict[str, dict[Goal, Score]]  # by expert
+
+
+def settle(works: list[Work], advance: Callable[[list[Work]], None], display: Display) -> None:
+    """Replaces beaten experts in `works`, and marks any that stay so.
+
+    `advance` takes new experts through the run's stages.
+    """
+    families, scores = _families(works), Scores()
+    for rounds_left in range(ROUNDS, -1, -1):
+        _score(works, families, scores, display)
+        beaten = {i: better for family in families for i, better in _beaten(works, family, scores)}
+        new = {i: plan for i in beaten if rounds_left and (plan := _again(works[i], beaten[i]))}
+        if not new:
+            break
+        for i, plan in new.items():
+            display.event(
+                f"beaten    {works[i].plan.id}: it starts again from {plan.starts[-1][0]}"
+            )
+            works[i] = Work.found(works[i].files.folder, plan)
+            display.experts[i] = works[i].status
+        advance([works[i] for i in new])
+    for i, (best, *_) in beaten.items():
+        display.event(f"beaten    {works[i].plan.id} by {best.plan.id}: marked")
+        works[i].status.converged = False
+        if result := works[i].result:
+            works[i].set_result(marked(result, best.plan.id))
+
+
+def marked(result: Result, winner: str) -> Result:
+    """The inverse never learns of it: like the truth, it is joined on afterwards."""
+    finding = Finding(code="outdone", sentence=BEATEN.format(winner))
+
+    def doubted(fit: Fit) -> Fit:
+        if not any(row.verdict for row in fit.estimates):
+            return fit
+        doubt = {"verdict": finding.verdict, "reason": finding.code}
+        rows = [
+            row.model_copy(update=doubt) if row.verdict == "ok" and not row.fixed else row
+            for row in fit.estimates
+        ]
+        return fit.plus(finding).model_copy(update={"estimates": rows})
+
+    fits, warnings = list(map(doubted, result.fits)), [*result.warnings, finding.sentence]
+    told = {"fits": fits, "warnings": warnings, "converged": False, "beaten_by": winner}
+    return result.model_copy(update=told)
+
+
+def _families(works: list[Work]) -> list[list[int]]:
+    """The places of experts that can be compared: their environments differ only in weights."""
+    names: dict[int, str] = {}
+    families: dict[str, list[int]] = {}
+    for place, work in enumerate(works):
+        if id(env := work.plan.expert.env) not in names:
+            names[id(env)] = digest(env.model_dump(exclude={"weights"}), env.example.feature_names)
+        families.setdefault(names[id(env)], []).append(place)
+    return [family for family in families.values() if len(family) > 1]
+
+
+def _score(works: list[Work], families: list[list[int]], scores: Scores, display: Display) -> None:
+    """Adds to `scores` each sampled expert that it lacks."""
+    running: dict[Any, tuple[Work, list[Goal]]] = {}
+    for family in families:
+        holders = {Goal.of(works[i].plan.expert): works[i].plan for i in family}
+        ordered = sorted(holders)
+        ranks = {goal: rank for rank, goal in enumerate(ordered)}
+        for work in (works[i] for i in family):
+            if work.plan.id not in scores and work.status.stage in ("sampled", "done"):
+                rank = ranks[Goal.of(work.plan.expert)]
+                goals = ordered[max(rank - REACH, 0) : rank + REACH + 1]
+                running[_submit(work, goals, [holders[goal] for goal in goals])] = work, goals
+    try:
+        while running:
+            for done in ray.wait(list(running), timeout=BEAT_SECONDS)[0]:
+                (work, goals), outcome = running.pop(done), tasks.outcome(done)
+                if isinstance(outcome, tasks.Failure):
+                    work.result = None
+                    display.event(work.fail("scoring", outcome))
+                else:
+                    scores[work.plan.id] = dict(zip(goals, outcome, strict=True))
+            works[0].files.folder.guard()
+            display.update()
+    finally:
+        for reference in running:
+            ray.cancel(reference, force=True)
+
+
+def _submit(work: Work, goals: list[Goal], neighbours: list[Plan]) -> Any:
+    """The task needs the source of the neighbours' preferences too."""
+    assert work.trained
+    plan = work.plan
+    source = sum(dict.fromkeys(each.source for each in [plan, *neighbours]), Source())
+    arguments = work.files, plan, work.trained.policy, goals
+    where: dict[str, Any] = {"bundle": plan.resources.task.bundle, "source": source}
+    return tasks.submit(f"score {plan.id}", tasks.score, *arguments, **where)
+
+
+def _beaten(
+    works: list[Work], family: list[int], scores: Scores
+) -> Iterator[tuple[int, list[Work]]]:
+    """Each beaten expert's place, and those that beat it, best first."""
+    scored = {works[i].plan.id: i for i in family if works[i].plan.id in scores}
+    tables: dict[Goal, dict[str, Score]] = {}
+    for name in scored:
+        for goal, score in scores[name].items():
+            tables.setdefault(goal, {})[name] = score
+    for name, place in scored.items():
+        rivals = dict(tables[Goal.of(works[place].plan.expert)])
+        if better := winners(rivals.pop(name), rivals):
+            yield place, [works[scored[each]] for each in better]
+
+
+def _again(work: Work, better: list[Work]) -> Plan | None:
+    """From the best winner that it has not yet started from.
+
+    Only one that was trained in the same way serves, or a grid over `training` would be undone.
+    The thesis's own first-order training is left as it is, for comparison.
+    """
+    plan, training = work.plan, work.plan.expert.training
+    for winner in better if training.step != "adam" else ():
+        assert winner.trained
+        start = winner.plan.id, winner.trained.policy
+        if _recipe(winner.plan.expert) == _recipe(plan.expert) and start not in plan.starts:
+            plan = replace(plan, starts=(*plan.starts, start))
+            return replace(plan, id=retrained_id(plan.id, plan.course))
+    return None
+
+
+def _recipe(expert: Expert) -> dict[str, Any]:
+    """How it is trained, without what follows from its objective."""
+    objective = {"env", "risk", "aversion", "temperature", "gamma", "seed"}
+    return expert.model_dump(exclude=dict.fromkeys(objective, True) | {"training": {"estimator"}})
