@@ -6,9 +6,9 @@ import numpy as np
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.evidence import Evidence, Sample
-from ragirl_ray.inference.odds.supplied import Finite
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.evidence.odds.supplied import Finite
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model.problem import Problem
 
 WEALTH, TAIL = 70.0, 0.1
 TRUTHS = {
@@ -126,4 +126,4 @@ def stated(task: FiniteMDP, episodes: Episodes, gamma: float = 1.0, **fixed: flo
     """What a task file and a log would give."""
     problem = Problem(task.feature_names, gamma, fixed, task.disturbance_names)
     odds = Finite(task, np.arange(task.states, dtype=float)[:, None], stated=True)
-    return Evidence(Sample.of(episodes), problem, dynamics=odds)
+    return Evidence(Sample.of(episodes), problem, odds=odds)

@@ -13,11 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import tables, worlds
 from ragirl_ray import mdp
-from ragirl_ray.inference.checks import gradient as checks
-from ragirl_ray.inference.checks.precision import precision
-from ragirl_ray.inference.checks.verdict import judged
-from ragirl_ray.inference.gradient.fitting import fit_gmm
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.estimation import estimate
 
 PER_WORLD = 20
 MEASURES = (*worlds.MEASURES, "mean-cvar")
@@ -32,17 +28,11 @@ def replicate(
     else:
         task, goal = worlds.random_mdp(rng, steps=5), worlds.random_objective(rng, risk)
         expert = mdp.solve(task, goal, stationary=True)
-    problem, rows = Problem(task.feature_names, goal.gamma), []
+    rows = []
     for _ in range(PER_WORLD):
         sample = task.sample(expert, episodes, rng)
-        moments = getattr(worlds, gradients)(sample, expert, risk, goal.gamma)
-        fit = fit_gmm(moments, problem, ["aversion"])
-        findings = (
-            checks.misfit(fit),
-            checks.optimiser(fit),
-            checks.sign(problem, goal.measure, fit),
-        )
-        found = judged(fit.plus(*findings, *precision(fit)))["aversion"]
+        evidence = worlds.known(sample, expert, goal.gamma, gridded=gradients == "counted")
+        found = estimate(evidence, [goal.measure], ["gmm"]).result.fits[0]["aversion"]
         error = np.inf if found.estimate is None else abs(found.estimate / goal.aversion - 1)
         rows.append((found.low <= goal.aversion <= found.high, found.verdict == "ok", error))
     return rows
@@ -55,7 +45,7 @@ def main() -> None:
     parser.add_argument("--gradients", choices=["counted", "sampled"], default="counted")
     parser.add_argument("--risk", nargs="+", choices=MEASURES, default=MEASURES)
     options = parser.parse_args()
-    tables.heading("Measure", "Covered", "`ok`", "`ok` but missed", "Median error")
+    tables.heading("Measure", "Covered", "`ok`", "Covered if `ok`", "Median error")
     for risk in options.risk:
         if risk == "mean-cvar" and options.gradients == "counted":
             continue  # it has no exact gradient
@@ -64,7 +54,7 @@ def main() -> None:
             replicate(risk, world, options.episodes, options.gradients) for world in range(count)
         ]
         covered, ok, errors = np.concatenate(rows).T
-        shares = covered.mean(), ok.mean(), np.mean(ok > covered), np.median(errors)
+        shares = covered.mean(), ok.mean(), covered @ ok / ok.sum(), np.median(errors)
         tables.row(risk, *(f"{share:.1%}" for share in shares))
 
 

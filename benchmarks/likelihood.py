@@ -1,6 +1,7 @@
 """The likelihood method's coverage, speed and accuracy, as Markdown tables.
 
 python -m benchmarks.likelihood coverage [--samples 500] [--seed 0] [--only RISK]
+python -m benchmarks.likelihood counted [--samples 500]  # on counted odds, with the scope left open
 python -m benchmarks.likelihood speed [--only NAME]
 python -m benchmarks.likelihood standard [--only NAME]  # Gymnasium's tasks that have a table
 python -m benchmarks.likelihood walkers --run DIR    # the gridworld experts of a thesis run
@@ -17,16 +18,13 @@ import numpy as np
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from benchmarks import tables
+from benchmarks import tables, worlds
 from benchmarks.choosers import TRUTHS, Game, stated
 from ragirl_ray import envs, mdp, risk
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.estimates import Estimate
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.estimation import estimate
-from ragirl_ray.inference.likelihood import rows
-from ragirl_ray.inference.likelihood.candidates import candidates
-from ragirl_ray.inference.likelihood.study import Study
-from ragirl_ray.inference.odds.states import states_of
 from ragirl_ray.risk.objective import Objective
 
 TEMPERATURE = 1.5
@@ -38,37 +36,65 @@ STANDARD = {  # options, horizon, measure, aversion and temperature
 
 
 def covered(label: str, shape: tuple[int, int], choices: int, rng: np.random.Generator) -> list:
-    """For each parameter: whether its interval holds the truth, and whether it is finite."""
+    """For each parameter: whether its interval holds the truth, and whether it is `ok`."""
     game, truth = Game.drawn(rng, *shape), TRUTHS[label] | {"temperature": TEMPERATURE}
     evidence = stated(game.task(), game.played(game.gambling(label, truth), choices, rng))
-    # These are the steps of `fits` that make intervals; its comparisons would double the time.
-    study = Study.of(states_of(evidence), evidence.problem)
-    peaks = candidates(study, risk.preference(label))[0].peaks
-    found = {row.parameter: row for row in rows.estimates(rows.profiled(peaks[0], peaks))}
+    (fit,) = estimate(evidence, [risk.preference(label)]).result.fits
+    return [_judged(fit[name], value) for name, value in truth.items()]
+
+
+def _judged(row: Estimate, truth: float) -> tuple[bool, bool]:
+    return row.low <= truth <= row.high, row.verdict == "ok"
+
+
+def _shares(found: np.ndarray) -> list[str]:
+    """For each parameter of [sample, parameter, held and ok]: held, and held among those `ok`."""
+    held, ok = np.moveaxis(found, -1, 0)
+    among = (held & ok).sum(0) / np.maximum(ok.sum(0), 1)
     return [
-        (
-            found[name].low <= value <= found[name].high,
-            np.isfinite(found[name].high - found[name].low),
-        )
-        for name, value in truth.items()
+        f"{a:.1%} ({b:.1%} of {n})" for a, b, n in zip(held.mean(0), among, ok.sum(0), strict=True)
     ]
 
 
 def coverage(samples: int, seed: int, only: str) -> None:
     cases = list(itertools.product(SHAPES, (250, 5_000)))
-    tables.heading("Preference", "Parameter", *(f"{s}, {n:,}" for s, n in cases), "Open", "CPU ms")
+    tables.heading("Preference", "Parameter", *(f"{s}, {n:,}" for s, n in cases), "CPU ms")
     for number, (label, truth) in enumerate(TRUTHS.items()):
         if only not in label:
             continue
         began, found = time.process_time(), []
         for case, (shape, choices) in enumerate(cases):
             streams = (np.random.default_rng([seed, number, case, i]) for i in range(samples))
-            found.append([covered(label, SHAPES[shape], choices, rng) for rng in streams])
+            found.append(
+                _shares(np.array([covered(label, SHAPES[shape], choices, r) for r in streams]))
+            )
         each = 1000 * (time.process_time() - began) / samples / len(cases)
-        held, finite = np.mean(found, 1).T
-        for name, shares, closed in zip([*truth, "temperature"], held, finite, strict=True):
-            cells = (f"{share:.1%}" for share in shares)
-            tables.row(label, name, *cells, f"{1 - closed.mean():.1%}", f"{each:.0f}")
+        for name, *cells in zip([*truth, "temperature"], *found, strict=True):
+            tables.row(label, name, *cells, f"{each:.0f}")
+
+
+def counted(samples: int, seed: int, only: str) -> None:
+    """Logs of random tasks with 4 states and 5 steps, whose odds are counted. Half of the
+    choosers judge each decision and half the episode, and the fit is not told which.
+    """
+    names = "aversion", "weight:f1", "temperature"
+    tables.heading("Measure", "Episodes", *names, "Median error", "CPU ms")
+    for number, label in enumerate(("mean-variance", "entropic")):
+        for count in (500, 2_000) if only in label else ():
+            began, found, errors = time.process_time(), [], []
+            for index in range(samples):
+                rng = np.random.default_rng([seed, number, count, index])
+                task = worlds.random_mdp(rng, states=4, features=2, steps=5)
+                truth = rng.uniform([0.2, -1, 0.2], [1, 1, 0.5])
+                goal = Objective(risk.measure(label), np.array([1, truth[1]]), *truth[::2])
+                logs = mdp.log_policy(task, goal, ("decision", "episode")[index % 2])
+                log = task.sample(np.exp(logs[..., 0]), count, rng)
+                fit = analyse(log, risk=label)[0].fits[0]
+                found.append([_judged(fit[n], x) for n, x in zip(names, truth, strict=True)])
+                errors.append(abs((fit["aversion"].estimate or np.inf) / truth[0] - 1))
+            each = 1000 * (time.process_time() - began) / samples
+            cells = *_shares(np.array(found)), f"{np.median(errors):.0%}", f"{each:.0f}"
+            tables.row(label, f"{count:,}", *cells)
 
 
 def speed(seed: int, only: str) -> None:
@@ -128,14 +154,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("table", choices=["coverage", "speed", "standard", "walkers"])
+    parser.add_argument("table", choices=["coverage", "counted", "speed", "standard", "walkers"])
     parser.add_argument("--samples", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="")
     parser.add_argument("--run", type=Path)
     options = parser.parse_args()
-    if options.table == "coverage":
-        coverage(options.samples, options.seed, options.only)
+    if options.table in ("coverage", "counted"):
+        (coverage if options.table == "coverage" else counted)(
+            options.samples, options.seed, options.only
+        )
     elif options.table == "speed":
         speed(options.seed, options.only)
     elif options.table == "standard":

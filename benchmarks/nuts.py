@@ -13,7 +13,7 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS
 
-from ragirl_ray.inference.population.gibbs import FREEDOM
+from ragirl_ray.inference.estimators.population.gibbs import FREEDOM
 
 
 def people(count: int, size: int, shifts=0.0):

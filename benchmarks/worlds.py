@@ -8,14 +8,16 @@ import pyarrow as pa
 
 from ragirl_ray import mdp
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.inference.evidence import Sample
-from ragirl_ray.inference.gradient import passes
-from ragirl_ray.inference.gradient.counted import Counted
-from ragirl_ray.inference.gradient.moments import Moments
-from ragirl_ray.inference.observed import Observed
-from ragirl_ray.inference.odds.states import States
-from ragirl_ray.inference.odds.supplied import Finite
+from ragirl_ray.inference.estimators.gmm import passes
+from ragirl_ray.inference.estimators.gmm.counted import Counted
+from ragirl_ray.inference.estimators.gmm.moments import Moments, Setting
+from ragirl_ray.inference.evidence import Evidence, Sample
+from ragirl_ray.inference.evidence.observed import Observed
+from ragirl_ray.inference.evidence.odds.states import States
+from ragirl_ray.inference.evidence.odds.supplied import Finite
+from ragirl_ray.inference.evidence.sources import Network
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Problem
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
@@ -117,8 +119,19 @@ def _seen(episodes: Episodes, expert: np.ndarray) -> tuple[Observed, Episodes, n
     return Observed(policy), seen, grid
 
 
+def known(episodes: Episodes, expert: np.ndarray, gamma: float, gridded: bool) -> Evidence:
+    """What a sweep would give the inverse. It counts the odds if the states are `gridded`."""
+    observed, seen, grid = _seen(episodes, expert)
+    # The policy ignores a first column, which names the state whatever the step.
+    seen = replace(seen, observations=np.hstack([episodes.observations, seen.observations]))
+    grid = np.dstack([np.indices(grid.shape[:2])[1], grid])
+    head = np.pad(observed.policy.head, ((0, 0), (1, 0)))
+    policy = Network(Policy((), head), grid if gridded else None)
+    return Evidence(Sample.of(seen), Problem(episodes.feature_names, gamma), policy)
+
+
 def counted(
-    episodes: Episodes, expert: np.ndarray, risk: str, gamma: float, known: FiniteMDP | None = None
+    episodes: Episodes, expert: np.ndarray, risk: str, gamma: float, task: FiniteMDP | None = None
 ) -> Counted:
     """The moments of a known expert, on counted or known dynamics."""
     observed, _, grid = _seen(episodes.select(episodes.lengths.argmax(keepdims=True)), expert)
@@ -128,15 +141,15 @@ def counted(
         grid,
         expert.shape[2],
         len(grid),
-        known and Finite(known, np.arange(known.states)[:, None]),
+        task and Finite(task, np.arange(task.states)[:, None]),
     )
-    return Counted(states, observed, measure(risk), gamma)
+    return Counted(states, observed, measure(risk), gamma, Setting())
 
 
 def sampled(episodes: Episodes, expert: np.ndarray, risk: str, gamma: float) -> Moments:
     """The same expert's moments from sampled gradients."""
     observed, seen, _ = _seen(episodes, expert)
-    return passes.sampled(observed, Sample.of(seen), [measure(risk)], gamma)[0]
+    return passes.sampled(observed, Sample.of(seen), [measure(risk)], gamma, Setting())[0]
 
 
 def reactive(

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable
+from math import inf, isfinite
 from typing import Any, Literal, Self
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
 Verdict = Literal["ok", "not identified", "misfit"]
 
@@ -24,7 +25,7 @@ class Estimate(Record):
     high: float | None = None
     verdict: Verdict | None = None
     reason: str | None = None  # the code of the finding that withheld `ok`
-    unit: float | None = None  # its natural size, by which an interval around zero is judged
+    unit: float | None = None  # in results stored before 0.4: its natural size
     p_value: float | None = None  # of an effect
     reliability: float | None = None  # the share of the variance between people that is real
     fixed: bool = False  # held by the user, or at +1 or -1 to set the scale
@@ -36,6 +37,15 @@ class Estimate(Record):
         if not all(a <= b for a, b in zip(ends, ends[1:] + ends[-1:], strict=True)):
             raise ValueError(f"{self.parameter}: low, estimate and high are {ends}")
         return self
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -inf if self.low is None else self.low, inf if self.high is None else self.high
+
+    @property
+    def bounded(self) -> bool:
+        """Whether it has an estimate, and a finite interval."""
+        return self.estimate is not None and all(map(isfinite, self.ends))
 
 
 class Finding(Record):
@@ -71,7 +81,7 @@ class Fit(Record):
     criterion: float | None = None  # the J statistic
     freedom: int | None = None  # its degrees of freedom; 0 cannot be tested
     unexplained: float | None = None  # the share of the gradient left, beyond noise
-    gap: float | None = None  # how much lower the criterion was seen to go than at the estimate
+    gap: float | None = None  # in results stored before 0.4: how far the search fell short
     explains: Literal["best", "tie", "worse", "misfit"] | None = None  # among the measures fitted
     curve: list[tuple[float, float]] = []  # (aversion, criterion less its minimum)
     cutoff: float | None = None  # the height of `curve` that bounds the interval
@@ -79,8 +89,6 @@ class Fit(Record):
     certainty_equivalent: float | None = None  # the sure return that is valued the same
     people: list[Person] = []
     population: dict[str, JsonValue] = {}  # what `inference.population` needs to draw more
-    # [step, state, action], with the offsets of counted odds. `estimate` moves it to `Fitted`.
-    log_policy: Any = Field(default=None, exclude=True, repr=False)
     findings: list[Finding] = []
     notes: list[str] = []  # plain sentences: why a verdict was withheld, what was assumed
 
@@ -95,6 +103,10 @@ class Fit(Record):
     def doubted(self) -> bool:
         """Whether a finding withholds `ok` from the fit as a whole."""
         return any(finding.verdict and not finding.parameters for finding in self.findings)
+
+    @property
+    def identified(self) -> bool:
+        return not self.doubted and all(estimate.bounded for estimate in self.estimates)
 
     def plus(self, *findings: Finding | None) -> Self:
         """This fit with more findings; None stands for a check that found nothing."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,10 @@ from scipy.special import softmax
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit
-from ragirl_ray.inference.population import Population
-from ragirl_ray.inference.problem import Problem
-from ragirl_ray.mdp import FiniteMDP, log_policy, one_shot
-from ragirl_ray.risk import Preference, Scope, preference
-from ragirl_ray.risk.objective import Objective
+from ragirl_ray.inference.estimators.population import Population
+from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Agent, Problem
+from ragirl_ray.risk import preference
 from ragirl_ray.tasks.rows import firsts, numbered
 
 MOST_NUMBERS = 2_000_000  # in the outcomes that are valued at once
@@ -28,71 +26,60 @@ Values = Mapping[str, np.ndarray]  # each parameter, [row]
 LogChances = Callable[[np.ndarray, np.ndarray, np.ndarray | int], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Chooser:
-    preference: Preference
-    scope: Scope
-    gamma: float
-    stationary: bool = False
+def log_chances(
+    agent: Agent, mdp: FiniteMDP, values: Values, states: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """[row, action]"""
+    found = np.empty((len(states), mdp.actions))
+    for rows, chosen in batches(agent, mdp, values):
+        found[rows] = chosen(rows, states[rows], steps[rows])
+    return found
 
-    @classmethod
-    def of(cls, fit: Fit, gamma: float) -> Self:
-        return cls(preference(fit.risk), fit.scope or "decision", gamma, fit.stationary)
 
-    def log_chances(
-        self, mdp: FiniteMDP, values: Values, states: np.ndarray, steps: np.ndarray
-    ) -> np.ndarray:
-        """[row, action]"""
-        found = np.empty((len(states), mdp.actions))
-        for rows, log_chances in self.batches(mdp, values):
-            found[rows] = log_chances(rows, states[rows], steps[rows])
-        return found
+def batches(
+    agent: Agent, mdp: FiniteMDP, values: Values
+) -> Iterator[tuple[np.ndarray, LogChances]]:
+    """The rows, a part at a time. The task is solved once for each distinct set of values."""
 
-    def batches(self, mdp: FiniteMDP, values: Values) -> Iterator[tuple[np.ndarray, LogChances]]:
-        """The rows, a part at a time. The task is solved once for each distinct set of values."""
-        members = numbered(values.values())
-        if self.scope == "decision" and (mdp.successors == mdp.states).all():
-            parts = -(-len(members) * mdp.successors[0].size // MOST_NUMBERS)
-            for rows in np.array_split(np.arange(len(members)), parts):
-                yield rows, partial(self._one_shot, mdp, values)
-            return
-        size = max(MOST_NUMBERS // (mdp.successors.size * (mdp.horizon or 1)), 1)
-        examples = firsts(members)
-        for first in range(0, len(examples), size):
-            objective = self._objective(mdp, values, examples[first : first + size])
-            logs = log_policy(mdp, objective, self.scope, stationary=self.stationary)
-            rows = np.flatnonzero((members >= first) & (members < first + size))
-            yield rows, partial(self._looked_up, logs, members - first)
+    def picked(rows: np.ndarray) -> Values:
+        return {name: value[rows] for name, value in values.items()}
 
-    def _one_shot(
-        self, mdp: FiniteMDP, values: Values, rows: np.ndarray, states: np.ndarray, _: object
-    ) -> np.ndarray:
-        objective = self._objective(mdp, values, rows[:, None])
-        return self._defined(one_shot(mdp, objective, states)[..., 0])
+    def one_shot(rows: np.ndarray, states: np.ndarray, _: object) -> np.ndarray:
+        return _defined(agent, agent.one_shot(mdp, picked(rows[:, None]), states)[..., 0])
 
-    def _looked_up(
-        self,
-        logs: np.ndarray,
-        members: np.ndarray,
-        rows: np.ndarray,
-        states: np.ndarray,
-        steps: np.ndarray | int,
-    ) -> np.ndarray:
-        return self._defined(logs[steps % len(logs), states, :, members[rows] % logs.shape[-1]])
+    members = numbered(values.values())
+    if agent.scope == "decision" and (mdp.successors == mdp.states).all():
+        parts = -(-len(members) * mdp.successors[0].size // MOST_NUMBERS)
+        yield from ((rows, one_shot) for rows in np.array_split(np.arange(len(members)), parts))
+        return
+    size, examples = (
+        max(MOST_NUMBERS // (mdp.successors.size * (mdp.horizon or 1)), 1),
+        firsts(members),
+    )
+    for first in range(0, len(examples), size):
+        logs = agent.log_policy(mdp, picked(examples[first : first + size]))
+        rows = np.flatnonzero((members >= first) & (members < first + size))
+        yield rows, partial(_looked_up, agent, logs, members - first)
 
-    def _objective(self, mdp: FiniteMDP, values: Values, rows: np.ndarray) -> Objective:
-        unpaid = {name for name in values if name.startswith("weight:")}
-        unpaid -= {f"weight:{name}" for name in mdp.feature_names}  # in a counterfactual task
-        own = {name: value[rows] for name, value in values.items() if name not in unpaid}
-        return Objective.named(self.preference, mdp.feature_names, own, self.gamma)
 
-    def _defined(self, logs: np.ndarray) -> np.ndarray:
-        if np.isnan(logs).any():
-            raise InputError(
-                f"{self.preference.label} has no chooser in this task at these parameters. "
-                f"It needs {self.preference.requires}."
-            )
-        return logs
+def _looked_up(
+    agent: Agent,
+    logs: np.ndarray,
+    members: np.ndarray,
+    rows: np.ndarray,
+    states: np.ndarray,
+    steps: np.ndarray | int,
+) -> np.ndarray:
+    return _defined(agent, logs[steps % len(logs), states, :, members[rows] % logs.shape[-1]])
+
+
+def _defined(agent: Agent, logs: np.ndarray) -> np.ndarray:
+    if np.isnan(logs).any():
+        raise InputError(
+            f"{agent.preference.label} has no chooser in this task at these parameters. "
+            f"It needs {agent.preference.requires}."
+        )
+    return logs
 
 
 def population_of(fit: Fit, problem: Problem, changes: Mapping[str, float]) -> Population:
@@ -135,12 +122,12 @@ def chances_of(
     """
 
     def chances(values: Values, picked: np.ndarray | slice) -> np.ndarray:
-        logs = chooser.log_chances(mdp, values, rows.states[picked], rows.steps[picked])
+        logs = log_chances(agent, mdp, values, rows.states[picked], rows.steps[picked])
         if offsets is not None:
             logs += offsets[picked] / values["temperature"][:, None]
         return softmax(logs, 1)
 
-    chooser, population = Chooser.of(fit, problem.gamma), population_of(fit, problem, changes)
+    agent, population = Agent.of(fit, problem), population_of(fit, problem, changes)
     people = [] if changes else fit.people
     values = population.known(people, rows.people.tolist(), rows.covariates)
     found = chances(values, slice(None))
@@ -177,7 +164,7 @@ def chances_with_offsets(
     lacking = [row.parameter for row in fit.estimates if row.estimate is None]
     before = population_of(fit, problem, {n: changes[n] for n in lacking if n in changes})
     values, unit = before.known([], rows.people.tolist()), before.values["temperature"]
-    plain = Chooser.of(fit, problem.gamma).log_chances(mdp, values, rows.states, rows.steps)
+    plain = log_chances(Agent.of(fit, problem), mdp, values, rows.states, rows.steps)
     offsets = np.subtract(logs, plain, out=np.zeros(logs.shape), where=np.isfinite(plain))
     if changes.get("temperature") == 0:  # whose log-chances no longer tell what actions are worth
         changes = {**changes, "temperature": COLDEST * unit}

@@ -16,11 +16,11 @@ from ragirl_ray.fitted.chooser import differ
 from ragirl_ray.fitted.simulation import Cast, Size, simulate
 from ragirl_ray.fitted.study import Stage, Study
 from ragirl_ray.inference.analysis import fit_groups
-from ragirl_ray.inference.odds.supplied import Finite
+from ragirl_ray.inference.estimators.population import Population
+from ragirl_ray.inference.evidence.odds.supplied import Finite
 from ragirl_ray.inference.options import Options
-from ragirl_ray.inference.population import Population
-from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.reading import read_evidence
+from ragirl_ray.model.problem import Problem
 
 POWER = 0.8  # what is commonly called enough
 TYPED = re.compile(r"type:(\d+):(.+)")
@@ -65,7 +65,7 @@ def replicate(study: Study, size: Size, seed: int, number: int) -> list[Refit]:
 
 def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Options:
     """The analysis that the study's own data would get, in the truth's unit of reward."""
-    given, truth, chosen = study.options, stage.population.truth(), stage.chooser.preference
+    given, truth, chosen = study.options, stage.population.truth(), stage.agent.preference
     fix = {name: value for name, value in given.fix.items() if name in stage.population.links}
     setter = Problem(stage.mdp.feature_names, given.gamma, fix).scale_setter(chosen)
     if setter not in fix and abs(truth[setter]) != 1 and chosen.scale_free(stage.mdp.wealth):
@@ -107,7 +107,7 @@ def scored(study: Study, replications: list[list[Refit]]) -> pa.Table:
     rows = []
     for place, stage in enumerate(study.stages):
         refits, truth = [each[place] for each in replications], stage.population.truth()
-        own = stage.chooser.preference.parameters(stage.mdp.disturbance_names)
+        own = stage.agent.preference.parameters(stage.mdp.disturbance_names)
         neutral = {parameter.name: parameter.neutral for parameter in own}
         found = defaultdict(list)
         for estimate in (e for refit in refits for e in _as_planned(refit, truth) if not e.fixed):

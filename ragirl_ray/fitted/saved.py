@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.stored import Model
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.risk import preference
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.record import read_record

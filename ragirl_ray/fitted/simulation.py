@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.fitted.chooser import Values, differ
+from ragirl_ray.fitted.chooser import Values, batches, differ
 from ragirl_ray.fitted.study import FIRST, Stage, Study, name_of
 from ragirl_ray.inference.design import LIMIT, PERSON, own_columns
 from ragirl_ray.readers.table import loose
@@ -112,7 +112,7 @@ def _played(
         firsts = np.asarray(plan[FIRST])
     else:
         firsts = rng.choice(mdp.states, len(plan), p=mdp.start)
-    for live, log_chances in stage.chooser.batches(mdp, values):
+    for live, log_chances in batches(stage.agent, mdp, values):
         states = firsts[live]
         for step in count():
             actions = _drawn(np.exp(log_chances(live, states, step)), rng)

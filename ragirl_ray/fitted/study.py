@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from ragirl_ray import risk as preferences
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.fitted.chooser import Chooser, population_of
+from ragirl_ray.fitted.chooser import population_of
 from ragirl_ray.fitted.saved import Saved, caveats
 from ragirl_ray.inference import design as designs
 from ragirl_ray.inference import stored
+from ragirl_ray.inference.estimators.population import Population
 from ragirl_ray.inference.options import Options, numbers
-from ragirl_ray.inference.population import Population
-from ragirl_ray.inference.problem import Problem
 from ragirl_ray.inference.reading import check_discount, covariates_of
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.readers.arrays import from_arrow
 from ragirl_ray.readers.expressions import NAMED, Scope
 from ragirl_ray.store.folder import Location
@@ -37,7 +37,7 @@ class Stage:
     shown: pa.Table  # [step * state] or [state]: what the log shows there
     labels: tuple[str, ...]  # of the actions
     design: pa.Table
-    chooser: Chooser
+    agent: Agent
     population: Population
     places: np.ndarray | None = None  # [state, observed], of odds that were supplied
 
@@ -79,7 +79,7 @@ def _fitted(
         raise InputError("This fit had no task file, so give both --task and --design, or neither.")
     options = _inherited(model.options, task, changes, given)
     for number, result, fit in saved.fits(risk, "likelihood"):
-        parts = Chooser.of(fit, options.gamma), population_of(fit, saved.problem, changes)
+        parts = Agent.of(fit, saved.problem), population_of(fit, saved.problem, changes)
         for name in given.get("fix", {}).keys() - parts[1].links.keys():
             raise unknown("parameter to fix:", name, parts[1].links)
         notes += caveats(result, fit)
@@ -133,8 +133,8 @@ def _planned(options: Options, design: Any, changes: dict[str, float]) -> Study:
     population = Population.planned(
         problem.parameters(chosen), values, options.effect, designs.own_columns(plan)
     )
-    chooser = Chooser(chosen, chosen.scope or "decision", options.gamma)
-    stage = _stated("all", unrolled, plan, chooser, population)
+    agent = Agent(problem, chosen, chosen.scope or "decision")
+    stage = _stated("all", unrolled, plan, agent, population)
     notes = [] if options.risk else [f"The preference is {chosen.label}; --risk gives another."]
     return Study([stage], options, notes)
 
@@ -165,15 +165,15 @@ def _read_design(source: Any, task: Task, options: Options) -> tuple[Unrolled, p
 
 
 def _stated(
-    name: str, unrolled: Unrolled, plan: pa.Table, chooser: Chooser, population: Population
+    name: str, unrolled: Unrolled, plan: pa.Table, agent: Agent, population: Population
 ) -> Stage:
-    check_discount(unrolled, chooser.gamma)
+    check_discount(unrolled, agent.problem.gamma)
     mdp, firsts = unrolled.mdp, unrolled.of_rows
     if len(firsts):
         plan = plan.append_column(FIRST, pa.array(firsts))
         if not unrolled.task.start:
             mdp = replace(mdp, start=np.bincount(firsts, minlength=mdp.states) / len(firsts))
-    return Stage(name, mdp, unrolled.states, unrolled.labels, plan, chooser, population)
+    return Stage(name, mdp, unrolled.states, unrolled.labels, plan, agent, population)
 
 
 def _shown(grid: np.ndarray, model: stored.Model) -> pa.Table:

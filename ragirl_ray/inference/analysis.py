@@ -8,11 +8,13 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.estimates import Finding, Result, to_table
+from ragirl_ray.estimates import Result, to_table
 from ragirl_ray.inference.estimation import Fitted, estimate, unfitted
+from ragirl_ray.inference.evidence.sources import Outputs
 from ragirl_ray.inference.options import Options
 from ragirl_ray.inference.reading import Reading, read_evidence
 from ragirl_ray.inference.stored import model_files
+from ragirl_ray.reasons import Reason
 from ragirl_ray.report import write_report
 from ragirl_ray.store.earlier import publish
 from ragirl_ray.store.output import check_output, claim
@@ -64,8 +66,7 @@ def fit_groups(reading: Reading) -> list[Fitted]:
                 errors.append(error)
                 if len(errors) == len(reading.groups):
                     raise errors[0] from None
-                why = Finding(code="unfitted", sentence=str(error))
-                fitted.append(unfitted(evidence, *asked, why))
+                fitted.append(unfitted(evidence, *asked, Reason.UNFITTED.found(str(error))))
     return fitted
 
 
@@ -91,7 +92,9 @@ def _record(
             inputs[name] = file_digest(value)
     if callable(options.policy):
         settings["policy"] = "a function"
-        inputs["policy"] = content_digest([each.probabilities for each in groups])
+        inputs["policy"] = content_digest(
+            [each.policy.values for each in groups if isinstance(each.policy, Outputs)]
+        )
     rows = sum(len(each.episodes.actions) for each in groups)
     return RunRecord(
         command="infer",

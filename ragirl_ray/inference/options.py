@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, Literal, Self, get_args
 
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.inference.evidence import Family
+from ragirl_ray.inference.evidence.sources import Family
 from ragirl_ray.readers.logs import Columns
 from ragirl_ray.risk import Preference, preference
 from ragirl_ray.tasks import Task, is_task, read_task

@@ -6,33 +6,35 @@ import numpy as np
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, Uninformative
-from ragirl_ray.inference.cloning.simulation import Simulation
 from ragirl_ray.inference.evidence import Evidence, Sample
-from ragirl_ray.inference.odds.supplied import Finite, numbered_actions
+from ragirl_ray.inference.evidence.cloning.simulation import Simulation
+from ragirl_ray.inference.evidence.odds.supplied import Finite, numbered_actions
+from ragirl_ray.inference.evidence.sources import Environment, Exogenous, Network, Outputs
 
 MOST_ACTIONS = 100
 
 
-def prepared(evidence: Evidence) -> tuple[Evidence, int]:
-    """Also gives the number of discrete actions, which is 0 for continuous ones."""
-    episodes, dynamics = evidence.episodes, evidence.dynamics
-    if isinstance(dynamics, Finite):
-        episodes, actions = dynamics.adopt(episodes), dynamics.mdp.actions
-    elif isinstance(dynamics, str):
-        dynamics = Simulation(dynamics, episodes)
-        episodes, actions = dynamics.log, dynamics.choices
-    elif evidence.probabilities is not None and episodes.discrete:
-        actions = evidence.probabilities.shape[-1]
-        episodes = numbered_actions(episodes, actions, "The policy")
-    else:
-        episodes, actions = _own_actions(episodes)
+def prepared(evidence: Evidence) -> Evidence:
+    episodes, odds = evidence.episodes, evidence.odds
+    match odds, evidence.policy:
+        case (Exogenous(), _) | (_, Network()):
+            return evidence
+        case Finite() as finite, _:
+            episodes = finite.adopt(episodes)
+        case Environment(name), _:
+            odds = Simulation(name, episodes)
+            episodes = odds.log
+        case _, Outputs(values) if episodes.discrete:
+            episodes = numbered_actions(episodes, values.shape[-1], "The policy")
+        case _:
+            episodes = _own_actions(episodes)
     if not np.ptp(episodes.clusters) and not evidence.people:
         # One person's episodes are all that there is to be independent.
         episodes = replace(episodes, clusters=np.arange(len(episodes)) // episodes.siblings)
-    return replace(evidence, sample=Sample.of(episodes), dynamics=dynamics), actions
+    return replace(evidence, sample=Sample.of(episodes), odds=odds)
 
 
-def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:
+def _own_actions(episodes: Episodes) -> Episodes:
     """Numbers only the actions that this group took."""
     made = episodes.actions[episodes.choices]
     constant = np.atleast_1d(np.ptp(made, axis=0) == 0)
@@ -41,7 +43,7 @@ def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:
     if constant.any():
         raise InputError(f"--action number {constant.argmax() + 1} never changes. Leave it out.")
     if not episodes.discrete:
-        return episodes, 0
+        return episodes
     taken = np.flatnonzero(np.bincount(made))
     if len(taken) > MOST_ACTIONS:
         raise InputError(
@@ -51,4 +53,4 @@ def _own_actions(episodes: Episodes) -> tuple[Episodes, int]:
     names = episodes.action_labels
     labels = tuple(names[action] if names else str(action) for action in taken)
     actions = np.searchsorted(taken, episodes.actions).clip(max=len(taken) - 1)
-    return replace(episodes, actions=actions, action_labels=labels), len(taken)
+    return replace(episodes, actions=actions, action_labels=labels)

@@ -11,13 +11,15 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.checks.odds import MOST_IMPOSSIBLE
-from ragirl_ray.inference.cloning.known import probabilities_of
-from ragirl_ray.inference.evidence import Evidence, People, Sample
-from ragirl_ray.inference.odds.supplied import Finite, read_dynamics
+from ragirl_ray.inference.evidence import Evidence, Odds, People, Sample
+from ragirl_ray.inference.evidence.cloning.known import probabilities_of
+from ragirl_ray.inference.evidence.odds.supplied import Finite, read_dynamics
+from ragirl_ray.inference.evidence.sources import Drawn, Exogenous, Outputs, Unknown
 from ragirl_ray.inference.options import Options
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.readers.logs import Columns, Log, read_log
 from ragirl_ray.readers.values import is_number
+from ragirl_ray.reasons import Reason, note
 from ragirl_ray.tasks import Task, Unrolled
 from ragirl_ray.tasks.choices import Choices, open_log, read_choices
 from ragirl_ray.tasks.dynamics import as_dynamics
@@ -45,7 +47,7 @@ def read_evidence(source: Any, options: Options) -> Reading:
     labels = first.action_labels
     if first.discrete and not labels:
         labels = tuple(map(str, range(max(each.actions.max() for each in log.groups.values()) + 1)))
-    dynamics: Finite | str | None = None
+    dynamics: Odds = Drawn()
     if isinstance(options.dynamics, Task):
         log, dynamics, unrolled = _with_task_odds(source, log, options)
         labels = unrolled.labels
@@ -58,14 +60,15 @@ def read_evidence(source: Any, options: Options) -> Reading:
         problem = replace(problem, disturbances=dynamics.mdp.disturbance_names)
         if all(label.isdecimal() and int(label) < dynamics.mdp.actions for label in labels):
             labels = tuple(map(str, range(dynamics.mdp.actions)))  # some may never be taken
-    shared = Evidence(Sample.of(first), problem, dynamics=dynamics)
+    shared = Evidence(Sample.of(first), problem, odds=dynamics)
     shared = replace(shared, findings=_findings(log.notes, log.doubts))
     groups = {}
     for name, episodes in log.groups.items():
         shared = replace(shared, findings=_findings(log.own_notes.get(name, ()), log.doubts))
         people = log.cluster_labels.get(name, [])
         carried = log.carried[name]
-        shared = replace(shared, book=log.books.get(name))
+        if name in log.books:
+            shared = replace(shared, odds=Exogenous(log.books[name]))
         groups[name] = _joined(shared, episodes, options, people, carried, covariates, labels)
     return Reading(options, groups, log.sha256, {}, log.categories, labels, log.sizes)
 
@@ -90,7 +93,7 @@ def _under_task(
         doubts = [doubt] * (choices.impossible > MOST_IMPOSSIBLE)
         findings = _findings(scope.table.notes_on(name), doubts)
         odds = Finite(mdp, np.arange(mdp.states, dtype=float)[:, None], stated=True)
-        shared = Evidence(Sample.of(episodes), problem, dynamics=odds, findings=findings)
+        shared = Evidence(Sample.of(episodes), problem, odds=odds, findings=findings)
         own, people = carried.take(choices.rows) if terms else carried, choices.cluster_labels
         groups[name] = _joined(shared, episodes, options, people, own, covariates, task.labels)
     return Reading(options, groups, scope.table.sha256, every, {}, task.labels, scope.table.sizes)
@@ -125,15 +128,15 @@ def _joined(
     labels: tuple[str, ...],
 ) -> Evidence:
     """One group's evidence. `carried` holds the covariates, and then the probabilities."""
-    evidence = replace(shared, sample=Sample.of(episodes), family=options.family)
+    evidence = replace(shared, sample=Sample.of(episodes), policy=Unknown(options.family))
     if options.person:
         known = People(tuple(people), carried.select(covariates), options.effect, options.types)
         evidence = replace(evidence, people=known)
     if options.probability:
         logged = _logged_probabilities(carried.drop_columns(covariates), episodes, labels)
-        return replace(evidence, probabilities=logged)
+        return replace(evidence, policy=Outputs(logged))
     if callable(options.policy):
-        return replace(evidence, probabilities=probabilities_of(options.policy, episodes))
+        return replace(evidence, policy=Outputs(probabilities_of(options.policy, episodes)))
     return evidence
 
 
@@ -149,15 +152,14 @@ def _logged_probabilities(columns: pa.Table, episodes: Episodes, labels: tuple) 
 
 
 def _findings(notes: Iterable[str], doubts: Iterable[str]) -> tuple[Finding, ...]:
-    return (
-        *(Finding(code="outcome", sentence=doubt) for doubt in doubts),
-        *(Finding(code="read", sentence=note, verdict=None) for note in notes),
-    )
+    return *map(Reason.OUTCOME.found, doubts), *(note("read", each) for each in notes)
 
 
 def covariates_of(effects: tuple[str, ...]) -> list[str]:
     if not effects:
         return []
-    from ragirl_ray.inference.population import effect_columns  # its formula library is slow
+    from ragirl_ray.inference.estimators.population import (
+        effect_columns,  # its formula library is slow
+    )
 
     return effect_columns(effects)

@@ -15,9 +15,10 @@ from pydantic import ValidationError
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Record
 from ragirl_ray.inference import design
-from ragirl_ray.inference.cloning import Clone
 from ragirl_ray.inference.estimation import Fitted
 from ragirl_ray.inference.evidence import Evidence
+from ragirl_ray.inference.evidence.cloning import Clone
+from ragirl_ray.inference.evidence.sources import Unknown
 from ragirl_ray.inference.reading import Reading
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.store.folder import Folder
@@ -61,12 +62,12 @@ def model_files(reading: Reading, fitted: list[Fitted]) -> dict[str, bytes]:
         covariates = evidence.people.covariates if evidence.people else pa.table({})
         if found.clone:
             files[CLONE.format(number)] = found.clone.to_bytes()
-        if found.log_policies:
-            files[POLICIES.format(number)] = _arrays_file(found.log_policies)
+        if policies := {risk: make() for risk, make in found.log_policies.items()}:
+            files[POLICIES.format(number)] = _arrays_file(policies)
         if options.task:
             plan, opens = design.of_choices(own := reading.choices[name], covariates), own.opens
-        elif found.dynamics and found.grid is not None:
-            files[ODDS.format(number)] = _odds_file(found.dynamics.mdp, found.grid)
+        elif found.states:
+            files[ODDS.format(number)] = _odds_file(found.states.task, found.states.grid)
             episodes, clustered = evidence.episodes, bool(options.columns.cluster)
             plan, opens = design.of_episodes(episodes, covariates, clustered), episodes.steps == 0
         else:
@@ -96,7 +97,7 @@ def model_files(reading: Reading, fitted: list[Fitted]) -> dict[str, bytes]:
 def _actions(evidence: Evidence, reading: Reading) -> tuple[str, ...]:
     """Unless the odds or the policy are known, a fit has only the actions that its group took."""
     episodes = evidence.episodes
-    if evidence.dynamics or evidence.probabilities is not None or not episodes.discrete:
+    if not (evidence.drawn and isinstance(evidence.policy, Unknown) and episodes.discrete):
         return reading.labels
     return tuple(reading.labels[action] for action in np.unique(episodes.actions[episodes.choices]))
 

@@ -15,7 +15,7 @@ from ragirl_ray.risk.objective import Objective
 COLDEST = 1e-300  # stands for a temperature of 0, at which tied actions are equally likely
 
 
-class Chooser:
+class Valuation:
     """An objective's numbers, made ready once for all layers.
 
     `rewards` [state, action], if given, replace those that its weights give.
@@ -30,7 +30,7 @@ class Chooser:
         weights = np.asarray(objective.weights)
         self.weights = _shared(weights[:, None] if weights.ndim == 1 else weights)
         self.given, self.chances = rewards, objective.chances
-        self.neutral = isinstance(self.preference, Measure) and not np.any(objective.aversion)
+        self.neutral = isinstance(self.preference, Measure) and objective.neutral
 
     def rewards(self, layer: Layer) -> np.ndarray:
         if self.given is not None:
@@ -47,13 +47,13 @@ class Backup:
     `values` are of all the MDP's states, and then of the end.
     """
 
-    def __init__(self, layer: Layer, chooser: Chooser) -> None:
-        layer = layer if chooser.chances is None else layer.believing(chooser.chances)
-        self.layer, self.names, self.rewards = layer, chooser.names, chooser.rewards(layer)
-        self.preference, self.parameters = chooser.preference, chooser.parameters
-        self.gamma, self.temperature = chooser.gamma, chooser.temperature
+    def __init__(self, layer: Layer, valuation: Valuation) -> None:
+        layer = layer if valuation.chances is None else layer.believing(valuation.chances)
+        self.layer, self.names, self.rewards = layer, valuation.names, valuation.rewards(layer)
+        self.preference, self.parameters = valuation.preference, valuation.parameters
+        self.gamma, self.temperature = valuation.gamma, valuation.temperature
         # A loop is backed up many times, and with no aversion each is one sparse product.
-        linear = chooser.neutral and layer.loops and chooser.chances is None
+        linear = valuation.neutral and layer.loops and valuation.chances is None
         self.means = (layer.chances * self.rewards).sum(0) if linear else None
 
     def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

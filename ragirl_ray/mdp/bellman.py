@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ragirl_ray.mdp.backup import Backup, Chooser
+from ragirl_ray.mdp.backup import Backup, Valuation
 from ragirl_ray.mdp.layers import Layer, layers
 from ragirl_ray.mdp.loops import settle
 from ragirl_ray.mdp.model import FiniteMDP
@@ -40,9 +40,9 @@ def backward(
         part = slice(at, at + size)
         some = objective if size >= batch else objective.part(part)
         earlier = start if start is None or start.shape[-1] == 1 else start[..., part]
-        chooser = Chooser(some, mdp.disturbance_names, rewards)
+        valuation = Valuation(some, mdp.disturbance_names, rewards)
         with np.errstate(all="ignore"):
-            values[:, part] = _fill(logs[..., part], mdp, chooser, earlier)
+            values[:, part] = _fill(logs[..., part], mdp, valuation, earlier)
     return Solution(logs.swapaxes(1, 2), values[:-1])
 
 
@@ -51,7 +51,7 @@ def one_shot(mdp: FiniteMDP, objective: Objective, states: np.ndarray) -> np.nda
 
     Here each of the objective's numbers may be [cell, batch], as when each person has their own.
     """
-    backup = Backup(Layer.of(mdp, states), Chooser(objective, mdp.disturbance_names))
+    backup = Backup(Layer.of(mdp, states), Valuation(objective, mdp.disturbance_names))
     if not backup.layer.ends:
         raise ValueError("An episode goes on from one of these states.")
     with np.errstate(all="ignore"):
@@ -60,14 +60,14 @@ def one_shot(mdp: FiniteMDP, objective: Objective, states: np.ndarray) -> np.nda
 
 
 def _fill(
-    logs: np.ndarray, mdp: FiniteMDP, chooser: Chooser, start: np.ndarray | None
+    logs: np.ndarray, mdp: FiniteMDP, valuation: Valuation, start: np.ndarray | None
 ) -> np.ndarray:
     """Writes the log-policy [step, action, state, batch], and gives the first step's values."""
     values = np.zeros((mdp.states + 1, logs.shape[-1]))
     for step in logs[::-1]:
         later = values.copy() if mdp.horizon else values
         for layer in layers(mdp):
-            backup = Backup(layer, chooser)
+            backup = Backup(layer, valuation)
             found = settle(backup, later, start) if layer.loops else backup(later)
             step[:, layer.states], values[layer.states] = found
     return values

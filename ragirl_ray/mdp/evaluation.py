@@ -7,6 +7,7 @@ import numpy as np
 from ragirl_ray.mdp.chain import Chain, laid
 from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.objective import Objective
 
 LEAST_LOG = -200  # of a probability, so that dividing by one never overflows
@@ -50,7 +51,9 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
     chain = Chain(mdp, policy, objective.gamma, objective.chances)
     rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
     rewards = laid(rewards, 0, chain.flow.shape[-1])
-    value, slope = objective.measure.exact(chain, rewards, objective.aversion)
+    value, slope = objective.measure.having(objective.others).exact(
+        chain, rewards, objective.aversion
+    )
     if np.any(objective.temperature) or np.size(objective.temperature) > 1:
         visits, surprise = chain.visits(chain.gamma), -log_policy[:, :, :, None]
         value = value + objective.temperature * chain.total(visits * surprise)
@@ -67,6 +70,13 @@ def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:
     mdp.refresh()
     logs = np.log(np.maximum(policy, 1e-300, dtype=float))
     return float(evaluate(mdp, logs.reshape(-1, mdp.states, mdp.actions, 1), objective).value[0])
+
+
+def worth(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> tuple[float, float]:
+    """A policy's mean return, and its certainty equivalent."""
+    averse = replace(objective, temperature=0.0)
+    neutral = replace(averse, measure=MeanVariance(), aversion=0.0, others={})
+    return value(mdp, policy, neutral), value(mdp, policy, averse)
 
 
 def centred(mdp: FiniteMDP, measure: Measure) -> FiniteMDP:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ragirl_ray.mdp.backup import COLDEST, Backup
 from ragirl_ray.mdp.linear import accumulate
-from ragirl_ray.risk.gamble import STEP
+from ragirl_ray.risk.gamble import nudge
 
 MOST_SWEEPS = 1000  # of value iteration, before Newton's method takes over
 MOST_ROUNDS, BOLD_ROUNDS = 200, 25  # of Newton's method; and before its steps may be shortened
@@ -31,8 +31,8 @@ def settle(
             logs = np.where(np.isnan(earlier).any((0, 1)), logs, earlier)
             worth = np.exp(logs) * (index - backup.temperature * logs)
             best = np.where(logs > -np.inf, worth, 0).sum(0)
-        sure = backup.from_index(best + STEP * 1j)
-        gap = sure.real - values[states]
+        sure = backup.from_index(best)
+        gap = sure - values[states]
         error, size = np.abs(gap).max(0), rewards + np.abs(values).max(0)
         # Newton doubles its digits, so the step after a close one leaves only rounding.
         was_close, close = close, error <= 1e-11 * size
@@ -41,7 +41,9 @@ def settle(
         endless = (backup.gamma > ALMOST_1) & (size > 1e7 * (rewards + backup.temperature))
         if (settled | np.isnan(error) | endless & (turn > BOLD_ROUNDS)).all():
             break
-        flow = backup.slopes(values) * (np.exp(logs) * sure.imag / STEP)
+        above, below = best + nudge(best), best - nudge(best)
+        gain = (backup.from_index(above) - backup.from_index(below)) / (above - below)
+        flow = backup.slopes(values) * (np.exp(logs) * gain)
         # Far from the answer, a step is kept to that of a Markov chain, which cannot run away.
         astray = ~(error < least) & ~close | (turn == 0)
         flow = np.where(astray, _stochastic(flow), flow) if astray.any() else flow
@@ -50,7 +52,7 @@ def settle(
         values[states] += length * accumulate(backup.layer.targets, flow, gap)
         least = np.inf if turn == 0 else np.minimum(least, error)
     found = settled & ~endless
-    return np.where(found, logs, np.nan), np.where(found, sure.real, np.nan)
+    return np.where(found, logs, np.nan), np.where(found, sure, np.nan)
 
 
 def _swept(backup: Backup, values: np.ndarray) -> bool:

@@ -52,7 +52,7 @@ def log_policy(
         if blind:
             raise InputError("In the scope decision, a task with a horizon is never stationary.")
         return backward(mdp, objective, start).log_policy
-    if not blind and not np.any(objective.aversion):  # with no aversion the two scopes are one
+    if not blind and objective.neutral:  # with no aversion the two scopes are one
         return _neutral(mdp, objective, start)
     steps = 1 if blind else mdp.horizon or 1
     found = np.full((steps, mdp.states, mdp.actions, objective.batch), np.nan)
@@ -90,7 +90,7 @@ def solve(mdp: FiniteMDP, objective: Objective, stationary: bool = False) -> np.
 
 
 def _neutral(mdp: FiniteMDP, objective: Objective, start: np.ndarray | None = None) -> np.ndarray:
-    mean = replace(objective, measure=MeanVariance(), aversion=0 * objective.aversion)
+    mean = replace(objective, measure=MeanVariance(), aversion=np.zeros(objective.batch), others={})
     return backward(mdp, mean, start).log_policy
 
 

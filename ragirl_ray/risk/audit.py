@@ -9,17 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.risk.base import Measure
-from ragirl_ray.risk.gamble import STEP, Gamble, Number
+from ragirl_ray.risk.base import Measure, Quadratic
+from ragirl_ray.risk.gamble import Gamble, Number
 from ragirl_ray.risk.interface import Preference, Values
 from ragirl_ray.risk.two_steps import TwoSteps
 
 Claims = Iterator[tuple[bool, str]]  # whether each holds, and what is wrong if it does not
 NAMES, NUDGE = ("first", "second"), 1e-6
-UNSAFE = (
-    "is not complex-safe: its slope by a complex step is not its real slope. "
-    "Branch on `.real`, and avoid abs, float and real-only functions"
-)
 
 
 def audit(preference: Preference) -> None:
@@ -29,7 +25,7 @@ def audit(preference: Preference) -> None:
             fault = next((fault for holds, fault in _claims(preference) if not holds), None)
     except Exception as error:  # the user's own code may raise anything
         raise InputError(
-            f"{preference.label} failed on test outcomes, which may be complex or batched: "
+            f"{preference.label} failed on test outcomes, which may be batched: "
             f"{type(error).__name__}: {error}"
         ) from error
     if fault:
@@ -51,34 +47,30 @@ def _claims(preference: Preference) -> Claims:
     neutral = {p.name: p.neutral for p in parameters}
     typical = {p.name: np.interp([0.1, 0.9], [0, 1], p.typical) for p in parameters}
     if isinstance(preference, Measure):
-        for aversion in typical["aversion"]:
-            yield from _of_episodes(preference, aversion)
+        fields = type(preference).model_fields
+        yield all(n in fields for n in names[1:]), "each parameter after aversion must be a field"
+        plain = len(names) == 1 or not isinstance(preference, Quadratic)
+        yield plain, "a measure with several parameters must subclass Measure itself"
+        for values in ({name: typical[name][end] for name in names} for end in (0, 1)):
+            yield from _of_episodes(preference, neutral, values)
             if preference.has_exact:
-                yield from _of_exact(preference, aversion)
+                yield from _of_exact(preference.having(values), values["aversion"])
     if "decision" in preference.scopes:
         yield from _of_decisions(preference, neutral, typical)
 
 
-def _of_episodes(measure: Measure, aversion: float) -> Claims:
-    rng = np.random.default_rng(0)
-    outcomes, way, mass = rng.gamma(4, 0.5, 4000) - 1, rng.normal(size=4000), np.ones(4000)
-
-    def anchor(t: Number) -> Number:
-        return measure.anchor(outcomes + t * way, mass, aversion + t)
-
-    def utility(t: Number) -> np.ndarray:
-        return measure.utility(outcomes + t * way, anchor(t), aversion + t)
-
-    neutral = measure.utility(outcomes, measure.anchor(outcomes, mass, 0.0), 0.0)
-    yield _same(neutral.mean(), outcomes.mean()), "at aversion 0 it is not the mean"
-    yield _same(anchor(STEP * 1j).imag / STEP, _slope(anchor)), f"`anchor` {UNSAFE}"
-    yield _same(utility(STEP * 1j).imag / STEP, _slope(utility)), f"`utility` {UNSAFE}"
+def _of_episodes(measure: Measure, neutral: Values, values: Values) -> Claims:
+    outcomes, mass = np.random.default_rng(0).gamma(4, 0.5, 4000) - 1, np.ones(4000)
+    plain, measure, aversion = measure.having(neutral), measure.having(values), values["aversion"]
+    mean = plain.utility(outcomes, plain.anchor(outcomes, mass, 0.0), 0.0).mean()
+    yield _same(mean, outcomes.mean()), "at its neutral values it is not the mean"
     # A quantile sits on a kink, so the mean utility need only turn close to the anchor.
-    near = [measure.utility(outcomes, anchor(0.0) + t, aversion).mean() for t in (-0.02, 0, 0.02)]
+    anchor = measure.anchor(outcomes, mass, aversion)
+    near = [measure.utility(outcomes, anchor + t, aversion).mean() for t in (-0.02, 0, 0.02)]
     yield np.diff(near).prod() < 1e-16, "the mean of `utility` is not stationary at `anchor`"
     if "decision" in measure.scopes:
         few = outcomes[:20]
-        found = measure.certainty_equivalent(Gamble(few, mass[:20] / 20), {"aversion": aversion})
+        found = measure.certainty_equivalent(Gamble(few, mass[:20] / 20), values)
         value = measure.utility(few, measure.anchor(few, mass[:20], aversion), aversion).mean()
         yield _same(found, value), "`certainty_equivalent` disagrees with `utility`"
 
@@ -95,11 +87,6 @@ def _of_exact(measure: Measure, aversion: float) -> Claims:
     moved = _slope(lambda t: TwoSteps(t * way).listed(rewards, measure.per_step)[1] @ utility)
     yield _same((slope * way).sum(), moved), "the slopes from `exact` disagree with `utility`"
 
-    def slopes(t: Number) -> np.ndarray:
-        return measure.exact(chain, rewards + t * way[0], aversion + t)[1]
-
-    yield _same(slopes(STEP * 1j).imag / STEP, _slope(slopes)), f"`exact` {UNSAFE}"
-
 
 def _of_decisions(preference: Preference, neutral: Values, typical: Values) -> Claims:
     rng, shape = np.random.default_rng(0), (3, 2, 4, 1)
@@ -112,13 +99,9 @@ def _of_decisions(preference: Preference, neutral: Values, typical: Values) -> C
     index = preference.index(gamble, typical)
     each = [preference.index(gamble, {k: v[i] for k, v in typical.items()}) for i in range(2)]
     yield _same(index, np.concatenate(each, -1)), "it mixes up the members of a batch, or is NaN"
-
-    def sure(t: Number) -> np.ndarray:
-        return preference.from_index(index + t, gamble.wealth, typical)
-
+    sure = preference.from_index(index, gamble.wealth, typical)
     found = preference.certainty_equivalent(gamble, typical)
-    yield _same(sure(0.0), found), "`from_index` does not turn `index` into `certainty_equivalent`"
-    yield _same(sure(STEP * 1j).imag / STEP, _slope(sure)), f"`from_index` {UNSAFE}"
+    yield _same(sure, found), "`from_index` does not turn `index` into `certainty_equivalent`"
     way = rng.normal(size=shape)
 
     def moved(t: Number) -> np.ndarray:
@@ -126,9 +109,8 @@ def _of_decisions(preference: Preference, neutral: Values, typical: Values) -> C
             replace(gamble, payoffs=gamble.payoffs + t * way, later=t * way), typical
         )
 
-    own = type(preference).slopes is not Preference.slopes
-    fault = "`slopes` are not those of its values" if own else f"`certainty_equivalent` {UNSAFE}"
-    yield _same((preference.slopes(gamble, typical) * way).sum(0), _slope(moved)), fault
+    slopes = (preference.slopes(gamble, typical) * way).sum(0)
+    yield _same(slopes, _slope(moved)), "`slopes` are not those of its values"
 
 
 def _slope(function: Callable[[float], Number]) -> Number:

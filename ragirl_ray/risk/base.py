@@ -1,12 +1,11 @@
 """What a risk measure is: the expected utility of an outcome, measured from an anchor.
 
 The objective is stationary in its anchor (a mean, a quantile), so a gradient may hold the anchor
-still. The functions of a measure must accept complex arguments and branch on real parts only:
-that is how the inverse gets exact Jacobians.
+still.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -27,7 +26,10 @@ class Chain(Protocol):
 
 
 class Measure(Preference, ABC):
-    """A preference with the one parameter `aversion`, that can judge whole episodes too."""
+    """A preference that can judge whole episodes too. Its first parameter is `aversion`.
+
+    Any other that `parameters` lists is a field of the class, which `having` sets.
+    """
 
     per_step: ClassVar[bool] = False  # it judges each step's reward; see `Quadratic`
     unit_power: ClassVar[int] = 1  # aversion is per unit of reward to this power
@@ -51,6 +53,11 @@ class Measure(Preference, ABC):
     def gain(self, aversion: Number) -> Number:
         """Undoes any fading of the gradient as aversion, in units of 1 / spread, grows."""
         return 1.0
+
+    def having(self, values: Values) -> Self:
+        """With its parameters besides aversion at these values, each a number or [batch]."""
+        own = {name: values[name] for name in values.keys() & type(self).model_fields.keys()}
+        return self.model_copy(update=own) if own else self
 
     @property
     def has_exact(self) -> bool:
@@ -76,7 +83,7 @@ class Measure(Preference, ABC):
 
     def certainty_equivalent(self, gamble: Gamble, values: Values) -> np.ndarray:
         outcomes = gamble.payoffs - gamble.later if self.per_step else gamble.payoffs
-        utility = self.utility(outcomes, gamble.mean(outcomes), values["aversion"])
+        utility = self.having(values).utility(outcomes, gamble.mean(outcomes), values["aversion"])
         return gamble.mean(utility + gamble.later if self.per_step else utility)
 
 

@@ -28,8 +28,7 @@ class CRRA(Preference):
         if self.noise == "payoff":
             return self.certainty_equivalent(gamble, values)
         power = _power(values)
-        exponent = power * _log_equivalent(gamble, values)
-        exponent = np.where(exponent.real > 500, 500, exponent)
+        exponent = np.minimum(power * _log_equivalent(gamble, values), 500)
         return np.where(_near_log(power), np.expm1(exponent), np.exp(exponent)) / power
 
     def from_index(self, index: np.ndarray, wealth: Number, values: Values) -> np.ndarray:
@@ -49,9 +48,9 @@ class CRRA(Preference):
 def _log_equivalent(gamble: Gamble, values: Values) -> np.ndarray:
     """The log of wealth plus the certainty equivalent; NaN where a debt is possible."""
     held = gamble.wealth + gamble.payoffs
-    ruined = np.abs(held.real) <= 1e-12 * np.abs(gamble.wealth)  # all is lost, up to rounding
-    logs = np.where(ruined, RUIN, np.log(np.where(held.real > 0, held, 1)))
-    logs = np.where(ruined | (held.real > 0), logs, np.nan)
+    ruined = np.abs(held) <= 1e-12 * np.abs(gamble.wealth)  # all is lost, up to rounding
+    logs = np.where(ruined, RUIN, np.log(np.where(held > 0, held, 1)))
+    logs = np.where(ruined | (held > 0), logs, np.nan)
     return exponential_mean(logs, gamble.chances, 1 - values["aversion"])
 
 

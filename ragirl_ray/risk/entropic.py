@@ -21,7 +21,7 @@ class Entropic(Measure):
             mean = super().anchor(outcomes, mass, aversion)
             return super().anchor(self.utility(outcomes, mean, aversion), mass, aversion)
         exponents = -aversion * outcomes
-        top = exponents.real.max()
+        top = exponents.max()
         return -(top + np.log(super().anchor(np.exp(exponents - top), mass, aversion))) / aversion
 
     def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
@@ -30,10 +30,10 @@ class Entropic(Measure):
             return MeanVariance().utility(outcomes, anchor, aversion / 2)
         exponents = -aversion * excess
         # No real outcome comes near the cap; it keeps a baseline's invented ones finite.
-        return anchor + (1 - np.exp(np.where(exponents.real > 30, 30, exponents))) / aversion
+        return anchor + (1 - np.exp(np.minimum(exponents, 30))) / aversion
 
     def exact(self, chain: Chain, rewards: Number, aversion: Number) -> tuple[Number, np.ndarray]:
-        slight = np.abs(np.real(aversion)) * np.abs(rewards.real).max((0, 1, 2)) < SMALL
+        slight = np.abs(aversion) * np.abs(rewards).max((0, 1, 2)) < SMALL
         if slight.all():
             return MeanVariance().exact(chain, rewards, aversion / 2)
         rate = np.where(slight, SMALL, -aversion)
@@ -55,4 +55,4 @@ class Entropic(Measure):
 
 
 def _slight(aversion: Number, outcomes: np.ndarray) -> bool:
-    return bool(np.abs(np.real(aversion)).max() * np.abs(outcomes.real).max() < SMALL)
+    return bool(np.abs(aversion).max() * np.abs(outcomes).max() < SMALL)

@@ -36,5 +36,5 @@ class Envelope(Preference):
         # What the lower bounds leave over goes to the worst outcomes first.
         room = (upper - lower) * chances
         spare = 1 - gamble.mean(lower) - mass_below(payoffs, room)
-        added = np.where(spare.real < room.real, spare * (spare.real > 0), room)
+        added = np.clip(spare, 0, room)
         return ((lower * chances + added) * payoffs).sum(0)

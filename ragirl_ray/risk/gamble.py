@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-Number = Any  # a real or complex scalar, or an array that broadcasts
-STEP = 1e-30  # a complex step: f(x + i STEP) has the imaginary part STEP times the slope
+Number = Any  # a scalar, or an array that broadcasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +30,10 @@ class Gamble:
 def exponential_mean(outcomes: np.ndarray, chances: np.ndarray, rate: Number) -> np.ndarray:
     """log E exp(rate x) / rate over the first axis, to full precision through a rate of 0."""
     rate = np.where(np.abs(rate) < 1e-100, 1e-100, rate)
-    top = np.where(rate.real > 0, outcomes.real.max(0), outcomes.real.min(0))
+    top = np.where(rate > 0, outcomes.max(0), outcomes.min(0))
     exponents = rate * (outcomes - top)
     excess = (chances * np.expm1(exponents)).sum(0)
-    rare = excess.real < -0.999  # the top outcome is so unlikely that 1 + excess has lost digits
+    rare = excess < -0.999  # the top outcome is so unlikely that 1 + excess has lost digits
     logs = np.log1p(np.where(rare, 0, excess))
     if rare.any():
         logs = np.where(rare, np.log((chances * np.exp(exponents)).sum(0)), logs)
@@ -43,7 +42,7 @@ def exponential_mean(outcomes: np.ndarray, chances: np.ndarray, rate: Number) ->
 
 def mass_below(outcomes: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """[outcome, ...]: the mass of the outcomes that are worse than each, or equal and earlier."""
-    outcomes, count = outcomes.real, len(outcomes)
+    count = len(outcomes)
     below = np.zeros(np.broadcast_shapes(outcomes.shape, mass.shape), mass.dtype)
     if count > 8:  # with fewer, comparing each pair is quicker than sorting
         order = np.argsort(outcomes, 0, kind="stable")
@@ -58,6 +57,7 @@ def mass_below(outcomes: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return below
 
 
-def size(values: np.ndarray) -> np.ndarray:
-    """The absolute value, in a form that carries a complex step."""
-    return np.where(values.real < 0, -values, values) if np.iscomplexobj(values) else np.abs(values)
+def nudge(values: np.ndarray) -> np.ndarray:
+    """A step for a central difference at these values, which is good to about ten digits."""
+    sizes = np.abs(values)
+    return 1e-6 * np.where(sizes > 0, sizes, 1)

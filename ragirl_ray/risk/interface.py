@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from ragirl_ray.risk.gamble import STEP, Gamble, Number
+from ragirl_ray.risk.gamble import Gamble, Number, nudge
 
 Scope = Literal["episode", "decision"]
 Values = Mapping[str, Number]  # by parameter; each is a number or [batch]
@@ -52,10 +52,14 @@ class Preference(BaseModel, ABC):
 
     def slopes(self, gamble: Gamble, values: Values) -> np.ndarray:
         """[outcome, ...]: the slope of the index in the value of what follows each outcome."""
-        count, axes = len(gamble.payoffs), gamble.payoffs.ndim
-        steps = (STEP * 1j * np.eye(count)).reshape(count, count, *[1] * (axes - 1))
-        moved = (replace(gamble, payoffs=gamble.payoffs + s, later=gamble.later + s) for s in steps)
-        return np.array([self.index(each, values).imag for each in moved]) / STEP
+        payoffs, step = gamble.payoffs, nudge(np.abs(gamble.payoffs).max(0))
+        moves = np.multiply.outer(np.eye(len(payoffs)), step)
+
+        def moved(move: np.ndarray) -> np.ndarray:
+            shifted = replace(gamble, payoffs=payoffs + move, later=gamble.later + move)
+            return self.index(shifted, values)
+
+        return np.array([(moved(move) - moved(-move)) / (2 * step) for move in moves])
 
     def temperature_unit(self, size: float, wealth: float, values: Values) -> Number:
         """The temperature that is as noisy, among payoffs of this size, as `size` is in reward."""

@@ -18,11 +18,10 @@ class MeanCVaR(Measure):
     def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
         """The value at risk: the return at the tail's edge. Returns all have the same mass."""
         edge = int(self.alpha * len(outcomes))
-        return outcomes[np.argpartition(outcomes.real, edge)[edge]]
+        return np.partition(outcomes, edge)[edge]
 
     def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
-        shortfall = anchor - outcomes
-        tail = anchor - shortfall * (shortfall.real > 0) / self.alpha
+        tail = anchor - np.maximum(anchor - outcomes, 0) / self.alpha
         return (1 - aversion) * outcomes + aversion * tail
 
     def certainty_equivalent(self, gamble: Gamble, values: Values) -> np.ndarray:

@@ -52,6 +52,12 @@ class Objective:
         shapes = np.shape(self.weights)[1:], np.shape(self.chances), *map(np.shape, numbers)
         return max((shape[-1] for shape in shapes if shape), default=1)
 
+    @property
+    def neutral(self) -> bool:
+        """Whether a measure is the plain mean, for the whole batch."""
+        values = self.values()
+        return all(np.all(values[p.name] == p.neutral) for p in self.measure.parameters())
+
     def part(self, members: slice | np.ndarray) -> Self:
         """Some members of the batch."""
 
@@ -69,7 +75,8 @@ class Objective:
 
     def values(self, disturbances: tuple[str, ...] = ()) -> dict[str, Number]:
         """Each of the preference's parameters, in a task whose outcomes have these names."""
-        found = {p.name: p.neutral for p in self.measure.parameters(disturbances)}
+        own = self.measure.parameters(disturbances)
+        found = {p.name: vars(self.measure).get(p.name, p.neutral) for p in own}
         given = dict(self.others)
         if "aversion" in found or np.any(self.aversion):
             given.setdefault("aversion", self.aversion)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ragirl_ray.risk.gamble import Gamble, Number, mass_below, size
+from ragirl_ray.risk.gamble import Gamble, Number, mass_below
 from ragirl_ray.risk.interface import Parameter, Preference, Values
 
 LOSS_AVERSION = Parameter("loss-aversion", 1.0, (0.0, np.inf), positive=True, typical=(0.8, 2.5))
@@ -37,14 +37,14 @@ class Prospect(Preference):
 def _utility(gamble: Gamble, values: Values) -> np.ndarray:
     """The rank-weighted mean of the outcomes' values."""
     payoffs, chances, weighting = gamble.payoffs, gamble.chances, values["weighting"]
-    lost = payoffs.real < 0
+    lost = payoffs < 0
     if np.any(weighting != 1):
         # Each side is summed apart, since 1 - p would lose the digits that the weights magnify.
         worse, better = mass_below(payoffs, chances), mass_below(-payoffs[::-1], chances[::-1])
         beyond, within = np.where(lost, worse, better[::-1]), np.where(lost, better[::-1], worse)
         reached = _weight(beyond + chances, within, weighting)
         chances = reached - _weight(beyond, within + chances, weighting)
-    sizes = _power(size(payoffs), values["curvature"])
+    sizes = _power(np.abs(payoffs), values["curvature"])
     return (chances * sizes * np.where(lost, -values["loss-aversion"], 1)).sum(0)
 
 
@@ -56,14 +56,12 @@ def _weight(chance: np.ndarray, rest: np.ndarray, weighting: Number) -> np.ndarr
 
 def _payoff(utility: np.ndarray, values: Values) -> np.ndarray:
     """The sure payoff that has this utility."""
-    lost = utility.real < 0
+    lost = utility < 0
     sizes = _power(utility / np.where(lost, -values["loss-aversion"], 1), 1 / values["curvature"])
     return np.where(lost, -sizes, sizes)
 
 
 def _power(base: np.ndarray, exponent: Number) -> np.ndarray:
     """Several times quicker than `**`, which is slowest at the common base of 0."""
-    if np.iscomplexobj(base):
-        return base**exponent
     zero = base == 0
     return np.exp(exponent * np.log(base + zero)) * ~zero

@@ -30,11 +30,11 @@ class Shortfall(Preference):
         payoffs, curvature = gamble.payoffs, values["curvature"]
         shape = values["loss-aversion"], curvature, values.get("loss-curvature", curvature)
         low, high = _gap(gamble, *shape)
-        width, above = high - low, payoffs.real > low.real
+        width, above = high - low, payoffs > low
         beyond = np.where(above, payoffs - high, low - payoffs)
         power = np.where(above, shape[1], shape[2])
         mass = gamble.chances * np.where(above, 1, shape[0])
-        settled = ~(width.real > 0)
+        settled = ~(width > 0)
 
         def newton(odds: np.ndarray) -> np.ndarray:
             """The step that would make log(gains / losses) zero."""
@@ -50,15 +50,13 @@ class Shortfall(Preference):
         least, most = odds - FAR, odds + FAR
         with np.errstate(all="ignore"):
             for _ in range(100):
-                step = newton(odds).real
+                step = newton(odds)
                 least, most = np.where(step > 0, odds, least), np.where(step < 0, odds, most)
                 moved = odds + step
                 moved = np.where((least <= moved) & (moved <= most), moved, (least + most) / 2)
                 change, odds = np.abs(expit(moved) - expit(odds)), moved
                 if not (change > 1e-14).any() or not (np.abs(step) > 1e-8).any():
                     break
-            if np.iscomplexobj(mass) or np.iscomplexobj(beyond) or np.iscomplexobj(power):
-                odds = odds + 1j * newton(odds).imag  # the implicit function theorem
         return low + width * _share(odds)
 
 
@@ -72,15 +70,15 @@ def _gap(
     """The best payoff that m reaches, and the worst that it does not pass."""
     payoffs = gamble.payoffs
     low, high = (
-        np.take_along_axis(payoffs, at(payoffs.real, 0, keepdims=True), 0)[0]
+        np.take_along_axis(payoffs, at(payoffs, 0, keepdims=True), 0)[0]
         for at in (np.argmin, np.argmax)
     )
     for payoff in payoffs:
-        inside = (low.real < payoff.real) & (payoff.real < high.real)
+        inside = (low < payoff) & (payoff < high)
         if inside.any():
-            excess = (payoffs - payoff).real
-            gains = np.maximum(excess, 0) ** np.real(curvature)
-            losses = np.real(aversion) * np.maximum(-excess, 0) ** np.real(loss_curvature)
+            excess = payoffs - payoff
+            gains = np.maximum(excess, 0) ** curvature
+            losses = aversion * np.maximum(-excess, 0) ** loss_curvature
             reached = gamble.mean(gains - losses) >= 0
             low = np.where(inside & reached, payoff, low)
             high = np.where(inside & ~reached, payoff, high)

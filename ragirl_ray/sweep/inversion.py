@@ -10,10 +10,12 @@ from ragirl_ray.envs.gridworld import Gridworld
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Estimate, Fit, Route
 from ragirl_ray.experts.settings import Expert
-from ragirl_ray.inference import estimation, replica
+from ragirl_ray.inference import estimation
+from ragirl_ray.inference.estimators.gmm import replica
 from ragirl_ray.inference.evidence import Evidence, Sample
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.evidence.sources import Network
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.policies import Policy
 from ragirl_ray.sweep.truth import with_truth
 
@@ -50,7 +52,7 @@ def invert_expert(
     """Of the environment, the evidence takes only the features' names and the observation space."""
     env, measures, methods = expert.env.example, inversion.measures(expert), inversion.methods
     grid = None if env.mdp is None else grid_of(env.mdp)
-    evidence = Evidence(sample, inversion.problem(expert), policy, grid=grid)
+    evidence = Evidence(sample, inversion.problem(expert), Network(policy, grid))
     whole = expert.training.step == "adam"  # every layer was converged, as in the thesis
     replicated = ["girl"] * ("girl" in methods and (whole or env.simplex))
     own = [method for method in methods if method not in (*CLASSIC, *replicated)]

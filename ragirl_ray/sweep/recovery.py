@@ -83,7 +83,7 @@ def _record(study: Study, size: Size, seed: int, count: int, typed: Sequence[str
     columns = simulate(study, size, np.random.default_rng(seed)).columns
     analyses = [refit_options(study, stage, columns).settings for stage in study.stages]
     worlds = [
-        [s.mdp, s.labels, s.chooser, s.population, s.shown.to_pydict(), s.design.to_pydict()]
+        [s.mdp, s.labels, s.agent, s.population, s.shown.to_pydict(), s.design.to_pydict()]
         for s in study.stages
     ]
     truth = {stage.name: stage.population.values for stage in study.stages}
@@ -100,7 +100,7 @@ def _record(study: Study, size: Size, seed: int, count: int, typed: Sequence[str
 
 
 def _source(study: Study) -> Source:
-    return source_of_preferences(stage.chooser.preference.label for stage in study.stages)
+    return source_of_preferences(stage.agent.preference.label for stage in study.stages)
 
 
 def _stored(folder: Folder, shelf: str, count: int) -> dict[int, list[Refit]]:

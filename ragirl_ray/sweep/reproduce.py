@@ -39,12 +39,12 @@ def fit_shortfall(task: FiniteMDP, episodes: Episodes) -> Fit:
     """By likelihood, with the rewards and the odds known, as Ratliff and Mazumdar have them."""
     from ragirl_ray.inference.estimation import estimate
     from ragirl_ray.inference.evidence import Evidence, Sample
-    from ragirl_ray.inference.odds.supplied import Finite
-    from ragirl_ray.inference.problem import Problem
+    from ragirl_ray.inference.evidence.odds.supplied import Finite
+    from ragirl_ray.model.problem import Problem
 
     problem = Problem(task.feature_names, risky_grid.GAMMA, {"weight:payoff": 1.0})
     odds = Finite(task, np.arange(task.states, dtype=float)[:, None], stated=True)
-    evidence = Evidence(Sample.of(episodes), problem, dynamics=odds)
+    evidence = Evidence(Sample.of(episodes), problem, odds=odds)
     return estimate(evidence, [risk.preference("shortfall")], ["likelihood"]).result.fits[0]
 
 

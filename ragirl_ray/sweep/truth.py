@@ -4,7 +4,7 @@ from ragirl_ray import risk
 from ragirl_ray.classic.methods import METHODS as CLASSIC
 from ragirl_ray.estimates import Fit
 from ragirl_ray.experts.settings import Expert
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.model.problem import Problem
 
 
 def with_truth(fit: Fit, expert: Expert, problem: Problem) -> Fit:

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.worlds import sampled
 from ragirl_ray.classic import maxent
-from ragirl_ray.inference.gradient.fitting import fit_gmm
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.estimators.gmm.fitting import fit_gmm
 from ragirl_ray.mdp import FiniteMDP, solve
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 

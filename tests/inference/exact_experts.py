@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.worlds import random_mdp
 from ragirl_ray import mdp
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 

@@ -66,7 +66,7 @@ def test_noise_in_the_weights_does_not_pass_for_boldness():
 def test_an_exact_rule_on_a_hidden_signal_needs_the_users_word():
     mu = 1e-3 * (draws := rng()).normal(size=DAYS)
     log = {"w": mu / (4 * 0.01**2), "ret": mu + 0.01 * draws.normal(size=DAYS)}
-    assert fitted(log)["aversion"].verdict == "not identified"
+    assert fitted(log)["aversion"].reason == "unbounded"
     assert_finds(fitted(log, fix={"weight:pnl": 1, "temperature": 0}), aversion=2)
 
 
@@ -171,7 +171,7 @@ def test_prev_is_the_row_before_however_a_series_is_named(smoother):
 
 def test_a_missing_fee_is_a_misfit():
     fit = fitted(traders.smoother(rng(), 20_000, 8e-4), observe="mu")
-    assert fit["aversion"].verdict == "misfit"
+    assert fit["aversion"].reason == "unexplained"
 
 
 @pytest.mark.parametrize("drift", [0, 1e-3])
@@ -197,7 +197,7 @@ def test_a_kinked_fee_is_found_from_whole_spells_without_a_trade(drift):
 def test_noise_that_hides_the_spells_without_a_trade_withholds_only_the_fee():
     log = traders.waiter(draws := rng(), DAYS, traders.band(1e-3))
     fit = fitted(log | {"w": log["w"] + draws.normal(size=DAYS)}, feature=[PNL, SIZE], observe="mu")
-    assert fit["weight:fee"].reason == "blurred-kink"
+    assert fit["weight:fee"].reason == "confounded"
     assert_finds(fit, aversion=2)
 
 
@@ -206,7 +206,9 @@ def test_the_second_order_condition_gives_the_sign(timer):
     assert loss["weight:loss"].estimate == -1
     assert loss["aversion"].estimate == pytest.approx(usual["aversion"].estimate, rel=1e-3)
     wrong = fitted(timer, feature="loss=-w*ret", fix={"weight:loss": 1})
-    assert wrong["aversion"].reason == "minimum"
+    assert (
+        wrong["aversion"].reason == "unexplained" and "at this objective's worst" in wrong.notes[-1]
+    )
     aimless = fitted(timer | {"ret": 0.01 * rng().normal(size=DAYS)})
     assert aimless["aversion"].reason == aimless["weight:pnl"].reason == "sign"
 
@@ -235,7 +237,7 @@ def test_each_group_has_its_own_series(timer):
 def test_a_column_that_looks_ahead_is_named(timer):
     log = timer | {"close": timer["ret"] + 0.1 * np.random.default_rng(1).normal(size=DAYS)}
     fit = fitted(log, observe=["mu", "close", "vol"])
-    assert fit["aversion"].reason == "unused-signal"
+    assert fit["aversion"].reason == "unexplained"
     assert any("Trading on 'close'" in note for note in fit.notes)
 
 
@@ -255,7 +257,7 @@ def test_a_return_that_came_before_the_action_is_a_misfit(timer):
 def test_a_short_log_or_one_long_episode_is_not_identified(timer):
     short = fitted({name: column[:12] for name, column in timer.items()})
     whole = fitted(timer | {"book": np.zeros(DAYS)}, episode="book")
-    assert short["aversion"].reason == whole["aversion"].reason == "few-episodes"
+    assert short["aversion"].reason == whole["aversion"].reason == "few-data"
 
 
 @pytest.mark.parametrize(

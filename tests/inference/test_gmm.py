@@ -11,15 +11,13 @@ from benchmarks.worlds import MEASURES, counted, sampled
 from ragirl_ray import envs, mdp
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
-from ragirl_ray.inference.checks import gradient as checks
-from ragirl_ray.inference.checks.precision import precision
 from ragirl_ray.inference.checks.verdict import judged
-from ragirl_ray.inference.gradient import compared
-from ragirl_ray.inference.gradient.bounds import fit_bounds
-from ragirl_ray.inference.gradient.fitting import fit_gmm
-from ragirl_ray.inference.gradient.girl import fit_girl
-from ragirl_ray.inference.gradient.parameters import Parameters
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.estimators.gmm import bounds, girl
+from ragirl_ray.inference.estimators.gmm.fitting import solved
+from ragirl_ray.inference.estimators.gmm.moments import Setting
+from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.inference.estimators.ranking import ranked
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 from tests.inference.exact_experts import GAMMA, NAMES, PROBLEM, TASK, episodes_of, expert, goal_of
@@ -29,10 +27,20 @@ def values(fit):
     return [row.estimate for row in fit.estimates]
 
 
-def gmm(moments, problem, wanted=None):
-    fit = fit_gmm(moments, problem, wanted)
-    found = checks.misfit(fit), checks.optimiser(fit), checks.sign(problem, moments.measure, fit)
-    return judged(fit.plus(*found, *precision(fit)))
+def solution(moments, problem):
+    return solved(moments, Agent(problem, moments.measure, "episode"))[0]
+
+
+def gmm(moments, problem):
+    return judged(ranked([solution(moments, problem)], named=True)[0][0])
+
+
+def fit_girl(moments, problem):
+    return girl.fit_girl(moments, Agent(problem, moments.measure, "episode"))
+
+
+def fit_bounds(moments, problem):
+    return bounds.fit_bounds(moments, Agent(problem, moments.measure, "episode"))
 
 
 def near(row, truth, verdict="ok"):
@@ -60,8 +68,8 @@ def test_every_parameter_is_recovered(risk, aversion, moments_of):
 def test_an_agents_own_error_adds_to_the_intervals_variance():
     policy, reaches = expert("mean-variance"), []
     moments = counted(episodes_of(policy, 2_000), policy, "mean-variance", GAMMA, TASK)
-    for moments.own_error in 0, 0.1:
-        row = gmm(moments, PROBLEM, ["aversion"])["aversion"]
+    for moments.setting in Setting(), Setting(own_error=0.1):
+        row = gmm(moments, PROBLEM)["aversion"]
         reaches.append(row.high - row.estimate)
     own = 0.6 * np.expm1(1.96 * 0.1)
     assert reaches[1] ** 2 - reaches[0] ** 2 == pytest.approx(own**2, rel=0.01)
@@ -82,10 +90,13 @@ def test_an_agent_is_less_sure_of_an_aversion_that_rare_episodes_carry():
         gains = bets * rng.normal(prizes[states])
         log = one_step(states, bets, gains[:, None])
         moments = sampled(log, np.column_stack([1 - chances, chances])[None], "entropic", 1.0)
-        moments.own_error = 0.08
+        moments.setting = Setting(own_error=0.08)
         found[aversion] = gmm(moments, Problem(("f0",), 1.0, {"weight:f0": 1}))["aversion"]
     assert near(found[0.3], 0.3)
-    assert found[0.9].reason == "rare-episodes" and found[0.9].low < 0.9 < found[0.9].high < 4
+    assert (
+        near(found[0.9], 0.9)
+        and found[0.9].high / found[0.9].low > 2.5 > found[0.3].high / found[0.3].low
+    )
 
 
 def one_step(states, actions, features):
@@ -109,13 +120,13 @@ def test_an_action_too_rare_to_be_seen_does_not_make_an_exact_expert_a_misfit():
     policy = mdp.solve(task, goal, stationary=True)
     episodes = episodes_of(policy, 1_000, task)
     assert not (episodes.actions[episodes.observations[:, 0] == 0] == 2).any()
-    fit = gmm(sampled(episodes, policy, "mean-variance", GAMMA), PROBLEM, ["aversion"])
+    fit = gmm(sampled(episodes, policy, "mean-variance", GAMMA), PROBLEM)
     found = fit["aversion"]
     assert fit.criterion < 4 * fit.freedom and not fit.misfit
     assert 0.2 < found.low < goal.aversion < found.high < 1.2
 
 
-def test_the_closed_form_for_aversion_is_the_shortest_gradient():
+def test_girls_aversion_gives_the_shortest_gradient():
     policy = expert("mean-variance")
     moments = sampled(episodes_of(policy, 500), policy, "mean-variance", GAMMA)
     fixed = {"weight:f0": 1, "weight:f1": -0.5, "weight:f2": 0.3, "temperature": 0.3}
@@ -146,7 +157,7 @@ def test_noise_shrinks_the_plain_norm_but_not_gmm():
     policy, rng, found = expert("mean-variance"), np.random.default_rng(3), []
     for _ in range(30):
         moments = sampled(TASK.sample(policy, 500, rng), policy, "mean-variance", GAMMA)
-        fits = fit_girl(moments, PROBLEM), gmm(moments, PROBLEM, ["aversion"])
+        fits = fit_girl(moments, PROBLEM), gmm(moments, PROBLEM)
         found.append([fit["aversion"].estimate or np.inf for fit in fits])
     plain, weighted = np.median(found, axis=0)
     assert plain < 0.45 and weighted == pytest.approx(0.6, abs=0.15)
@@ -158,7 +169,7 @@ def test_a_nearly_stationary_expert_widens_the_interval_and_does_not_run_off(mom
     nudged = expert(risk) * np.exp(np.random.default_rng(4).normal(0, 0.05, (1, 6, 3)))
     nudged /= nudged.sum(2, keepdims=True)
     exact, rough = (
-        gmm(moments_of(episodes_of(p, 100_000), p, risk, GAMMA), PROBLEM, ["aversion"])
+        gmm(moments_of(episodes_of(p, 100_000), p, risk, GAMMA), PROBLEM)
         for p in (expert(risk), nudged)
     )
     assert rough.criterion > 3 * rough.freedom and near(rough["aversion"], 0.6)
@@ -171,7 +182,7 @@ def test_a_nearly_stationary_expert_widens_the_interval_and_does_not_run_off(mom
 def test_an_arbitrary_policy_is_a_misfit(moments_of):
     policy = np.random.default_rng(5).dirichlet(np.ones(3), (1, 6))
     fit = gmm(moments_of(episodes_of(policy), policy, "mean-variance", GAMMA), PROBLEM)
-    assert fit["aversion"].verdict == "misfit" and fit.unexplained > 0.1
+    assert fit["aversion"].reason == "unexplained" and fit.unexplained > 0.1
 
 
 @pytest.mark.parametrize("moments_of", [counted, sampled])
@@ -183,16 +194,16 @@ def test_collinear_features_are_not_identified(moments_of, twin):
     fit = gmm(
         moments_of(twinned, policy, "mean-variance", GAMMA), Problem(twinned.feature_names, GAMMA)
     )
-    assert fit["weight:twin"].verdict == "not identified"
+    assert fit["weight:twin"].reason == ("unbounded" if twin else "sign")
     # A twin of the first feature leaves the reward's scale open, and aversion with it.
     assert fit["aversion"].verdict == ("ok" if twin else "not identified")
 
 
-@pytest.mark.parametrize("count", [3, 20, 60])
-def test_too_few_episodes_are_not_identified(count):
+@pytest.mark.parametrize(("count", "reason"), [(3, "few-data"), (20, "few-data"), (60, "sign")])
+def test_too_few_episodes_are_not_identified(count, reason):
     policy = expert("mean-variance")
     fit = gmm(sampled(episodes_of(policy, count), policy, "mean-variance", GAMMA), PROBLEM)
-    assert fit["aversion"].verdict == "not identified"
+    assert fit["aversion"].reason == reason
 
 
 @pytest.mark.parametrize("moments_of", [counted, sampled])
@@ -201,12 +212,7 @@ def test_a_policy_that_never_varies_is_not_identified(moments_of):
     found = gmm(moments_of(episodes_of(policy), policy, "mean-variance", GAMMA), PROBLEM)[
         "aversion"
     ]
-    assert (found.estimate, found.low, found.high, found.verdict) == (
-        None,
-        -np.inf,
-        np.inf,
-        "not identified",
-    )
+    assert (found.estimate, *found.ends, found.reason) == (None, -np.inf, np.inf, "few-data")
 
 
 def test_certain_choices_bound_aversion():
@@ -222,7 +228,7 @@ def test_certain_choices_bound_aversion():
     # Volatility is measured from the mean reward, 0.95, so a sure amount has a little too.
     edges = 0.1 / (1.0025 - 0.05**2), 0.3 / (1.0025 - 0.25**2)
     assert (found.low, found.high) == pytest.approx(edges, abs=2e-3)
-    assert found.verdict == "not identified"
+    assert found.reason == "bounds"
 
 
 @pytest.mark.parametrize("aversion", [1.4, 1.7, 2.0, 2.3])
@@ -231,7 +237,7 @@ def test_the_search_is_not_misled_by_starts_past_a_heavy_tail(aversion):
     goal = Objective(measure("entropic"), grid.weights, aversion, 0.05)
     policy = mdp.solve(grid.mdp, goal, stationary=True)
     moments = counted(episodes_of(policy, 100_000, grid.mdp), policy, "entropic", 1.0)
-    found = gmm(moments, Problem(grid.feature_names, fixed={"weight:obstacle": 1}), ["temperature"])
+    found = gmm(moments, Problem(grid.feature_names, fixed={"weight:obstacle": 1}))
     assert found["aversion"].estimate == pytest.approx(aversion, rel=0.05)
 
 
@@ -245,7 +251,7 @@ def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
         Problem(grid.feature_names, fixed={"weight:obstacle": 1}),
     )
     exact, noisy = (
-        gmm(moments_of(episodes, policy, "entropic", 1.0), problem, ["aversion"])["aversion"]
+        gmm(moments_of(episodes, policy, "entropic", 1.0), problem)["aversion"]
         for moments_of in (counted, sampled)
     )
     assert exact.verdict == "ok" and exact.estimate == pytest.approx(2, rel=0.05)
@@ -257,8 +263,9 @@ def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
 )
 def test_measures_are_compared_and_may_tie(aversion, expected):
     episodes = episodes_of(policy := expert("mean-variance", aversion), 50_000)
-    fits = [gmm(counted(episodes, policy, risk, GAMMA), PROBLEM, ["aversion"]) for risk in MEASURES]
-    fits = list(map(judged, compared(fits)))
+    found = [solution(counted(episodes, policy, risk, GAMMA), PROBLEM) for risk in MEASURES]
+    fits = [judged(fit) for fit, _ in ranked(found, named=True)]
+    assert fits[0].risk == "mean-variance"
     assert [
         fit.explains if fit.explains in ("best", "tie") else "beaten" for fit in fits
     ] == expected

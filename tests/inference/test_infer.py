@@ -20,10 +20,10 @@ from ragirl_ray import envs, mdp
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.checks.odds import unlike_environment
-from ragirl_ray.inference.cloning import Clone
 from ragirl_ray.inference.estimation import estimate
 from ragirl_ray.inference.evidence import Evidence, Sample
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.evidence.cloning import Clone
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
@@ -230,7 +230,7 @@ def test_an_environment_stands_in_for_the_logged_outcomes():
 
 
 def test_observations_in_another_order_than_the_environments_are_doubted(monkeypatch):
-    monkeypatch.setattr("ragirl_ray.inference.cloning.simulation.STEPS", 8_000)
+    monkeypatch.setattr("ragirl_ray.inference.evidence.cloning.simulation.STEPS", 8_000)
     rng = np.random.default_rng(0)
     log = worlds.investor(rng, 300, m=1, s=0.4, mu=0.5, sigma=1).to_pydict()
     log |= {"wind": rng.normal(0, 1, 300), "heat": rng.normal(20, 5, 300)}

@@ -130,7 +130,9 @@ def test_a_root_that_values_winning_and_losing_alike_explains_nothing():
     log = {"state": state, "arm": arm, "win": (rng.random(5_000) < odds[state, arm]).astype(int)}
     options = {"episode": "row", "observe": "state", "action": "arm", "feature": "win"}
     found = fits(log, fix={"weight:win": 1}, **options)
-    assert found[-1]["aversion"].reason == "vacuous"
+    assert found[-1]["aversion"].reason == "confounded" and "every episode alike" in str(
+        found[-1].notes
+    )
     for fit in found:
         assert fit["aversion"].low <= 0 <= fit["aversion"].high and fit["aversion"].verdict != "ok"
         assert fit["temperature"].low <= 0.1 <= fit["temperature"].high
@@ -143,7 +145,10 @@ def test_expected_values_in_place_of_outcomes_show_no_risk(distinct):
     risky = (rng.logistic(size=1_500) < 8 * (p - 0.6)).astype(int)
     log = {"p": p, "risky": risky, "ev": np.where(risky, 200 * p, 80 + 20 * p)}
     for fit in fits(log, episode="row", observe="p", action="risky", feature="ev", risk="entropic"):
-        assert fit["aversion"].reason == "no-risk" and "--task" in " ".join(fit.notes)
+        (finding,) = (each for each in fit.findings if each.code == "confounded")
+        assert "--task" in finding.sentence and fit["aversion"].reason == (
+            "unexplained" if fit.method == "likelihood" else "confounded"
+        )
 
 
 def test_few_clusters_keep_the_test_of_fit_and_widen_the_interval():

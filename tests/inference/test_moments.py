@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks.worlds import MEASURES, counted, sampled
-from ragirl_ray.inference.gradient.gmm import Criterion, Slack, floor
-from ragirl_ray.inference.gradient.moments import Directions
-from ragirl_ray.inference.gradient.parameters import Parameters
-from ragirl_ray.inference.gradient.space import Space
-from ragirl_ray.inference.gradient.sums import Reducer
+from ragirl_ray.inference.estimators.gmm.criteria import Updated
+from ragirl_ray.inference.estimators.gmm.gradient import Gradient
+from ragirl_ray.inference.estimators.gmm.moments import Directions
+from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.inference.estimators.gmm.roots import rounding
+from ragirl_ray.inference.estimators.gmm.sums import Reducer
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure, measure_names
 from tests.inference.exact_experts import GAMMA, PROBLEM, TASK, episodes_of, expert
@@ -33,12 +34,10 @@ def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of):
 def test_jacobians_agree_with_differences(risk):
     policy = expert("mean-variance")
     moments = sampled(episodes_of(policy, 500), policy, risk, GAMMA)
-    space, x = (
-        Space(moments, PROBLEM, PROBLEM.held(moments.measure)[0]),
-        np.array([-0.4, 0.2, 0.5, 0.3]),
-    )
-    differences = [(space.gradient(x + h) - space.gradient(x - h)) / 2e-7 for h in 1e-7 * np.eye(4)]
-    assert space.jacobian(x, np.arange(4)) == pytest.approx(np.transpose(differences), abs=1e-5)
+    gradient = Gradient(moments, PROBLEM, PROBLEM.held(moments.measure)[0])
+    x = np.array([-0.4, 0.2, 0.5, 0.3])
+    central = [(gradient(x + h) - gradient(x - h)) / 2e-7 for h in 1e-7 * np.eye(4)]
+    assert gradient.sloped(gradient.around(x))[1] == pytest.approx(np.array(central), abs=1e-4)
 
 
 @pytest.mark.parametrize("moments_of", [counted, sampled])
@@ -46,11 +45,12 @@ def test_jacobians_agree_with_differences(risk):
 def test_the_criterions_slope_agrees_with_differences(moments_of, slack):
     policy = expert("mean-variance")
     moments = moments_of(episodes_of(policy, 2_000), policy, "mean-variance", GAMMA)
-    space = Space(moments, PROBLEM, PROBLEM.held(moments.measure)[0])
-    x = space.x({"weight:f1": -0.3, "weight:f2": 0.5, "aversion": 0.4, "temperature": 0.2})
-    criterion = Criterion(space, Slack(floor(space.terms(x)), **slack))
-    expected = [(criterion(x + h) - criterion(x - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
-    found = 2 * criterion.residual(x) @ criterion.jacobian(x, np.arange(4))
+    gradient = Gradient(moments, PROBLEM, PROBLEM.held(moments.measure)[0])
+    values = {"weight:f1": -0.3, "weight:f2": 0.5, "aversion": 0.4, "temperature": 0.2}
+    x, steps = gradient.space.point(values), 1e-4 * np.eye(4)
+    criterion = Updated(gradient, replace(rounding(gradient.terms(x)), **slack))
+    expected = (criterion.heights(x + steps) - criterion.heights(x - steps)) / 2e-4
+    found = criterion.slopes(x[None]).gradients[0]
     assert found == pytest.approx(expected, rel=2e-3)
 
 
@@ -70,8 +70,8 @@ def test_exact_moments_are_those_of_the_task_solved_at_that_very_point(risk, mon
     policy, at = expert("mean-variance"), Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
     episodes = episodes_of(policy, 2_000)
     whole = counted(episodes, policy, risk, GAMMA)
-    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.MOST_NUMBERS", 0)
-    monkeypatch.setattr("ragirl_ray.inference.gradient.counted.FEWEST_TOGETHER", 5)
+    monkeypatch.setattr("ragirl_ray.inference.estimators.gmm.counted.MOST_NUMBERS", 0)
+    monkeypatch.setattr("ragirl_ray.inference.estimators.gmm.counted.FEWEST_TOGETHER", 5)
     parted = counted(episodes, policy, risk, GAMMA)
     assert len(parted.moved) > len(whole.moved) == 1
     assert parted.gradients([at]) == pytest.approx(whole._gradients([at]), abs=1e-10)

@@ -29,7 +29,7 @@ def test_rusts_costs_come_back_with_his_transition_model(tmp_path):
 
 def test_from_the_log_alone_they_are_bounded_but_rest_on_untried_actions():
     fit = gmm("rust/buses.csv", **BUSES)
-    assert "untried" in [finding.code for finding in fit.findings]
+    assert "rough-odds" in [finding.code for finding in fit.findings]
     for name, published in PUBLISHED.items():
         assert fit[name].verdict == "not identified"
         assert -5 < fit[name].low < published < fit[name].high < 30

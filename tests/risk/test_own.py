@@ -7,8 +7,8 @@ import pytest
 
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
+from ragirl_ray.inference import analyse
 from ragirl_ray.risk.entropic import Entropic
-from ragirl_ray.risk.mean_cvar import MeanCVaR
 from ragirl_ray.risk.mean_variance import MeanVariance
 from ragirl_ray.risk.prospect import Prospect
 
@@ -43,23 +43,11 @@ def test_an_objects_label_leads_back_to_it():
     assert risk.preference(risk.preference(given).label) == given
 
 
-class Absolute(risk.Measure):
-    name = "absolute"
-
-    def utility(self, outcomes, anchor, aversion):
-        return outcomes - aversion * np.abs(outcomes)
-
-
 class Semivariance(risk.Measure):
     name = "semivariance"
 
     def utility(self, outcomes, anchor, aversion):
         return outcomes - aversion * (outcomes - anchor) ** 2 * ((outcomes - anchor).real < 0)
-
-
-class RealQuantile(MeanCVaR):
-    def anchor(self, outcomes, mass, aversion):
-        return super().anchor(outcomes.real, mass, aversion)
 
 
 class Halved(MeanVariance):
@@ -70,11 +58,6 @@ class Halved(MeanVariance):
 class WrongSlope(Entropic):
     def exact(self, chain, rewards, aversion):
         return super().exact(chain, rewards, aversion)[0], super().exact(chain, rewards, 0.0)[1]
-
-
-class RealProspect(Prospect):
-    def index(self, gamble, values):
-        return super().index(gamble, values).real
 
 
 class Offset(Prospect):
@@ -90,14 +73,11 @@ class Scalar(Prospect):
 @pytest.mark.parametrize(
     "kind, fault",
     [
-        (Absolute, "`utility` is not complex-safe"),
-        (RealQuantile, "`anchor` is not complex-safe"),
         (Semivariance, "not stationary"),
         (Halved, "value from `exact` disagrees"),
         (WrongSlope, "slopes from `exact` disagree"),
-        (RealProspect, "`certainty_equivalent` is not complex-safe"),
         (Offset, "not the mean"),
-        (Scalar, "complex or batched: TypeError"),
+        (Scalar, "batched: TypeError"),
     ],
 )
 def test_a_faulty_preference_is_refused(kind, fault):
@@ -116,3 +96,36 @@ def test_a_faulty_preference_is_refused(kind, fault):
 def test_a_wrong_path_is_explained(label, fault):
     with pytest.raises(InputError, match=fault):
         risk.preference(label)
+
+
+class Downside(risk.Measure):
+    """Fears the variance, and losses besides. Neither `abs` nor `maximum` takes complex steps."""
+
+    name = "downside"
+    dread: float = 0.0
+
+    def parameters(self, disturbances=()):
+        return *super().parameters(), risk.Parameter("dread", typical=(0, 1))
+
+    def utility(self, outcomes, anchor, aversion):
+        losses = np.abs(np.minimum(outcomes, 0))
+        return outcomes - aversion * (outcomes - anchor) ** 2 - self.dread * losses
+
+
+@pytest.mark.parametrize(("scope", "method"), [("episode", "gmm"), ("decision", "likelihood")])
+def test_a_measure_with_two_parameters_is_recovered(scope, method):
+    rng, count = np.random.default_rng(0), 60_000
+    prizes = np.array([[-1, -2, 0.5, -0.5, 0, -1.5], [3, 3, 3, 1, 1, 4.0]]) / 2
+    centre, chances = prizes.mean(0), np.full(6, 0.5)
+    for _ in range(50):
+        anchor = centre if scope == "decision" else np.mean(chances * centre)
+        worth = (prizes - 0.3 * (prizes - anchor) ** 2 - 0.6 * np.maximum(-prizes, 0)).mean(0)
+        chances = 1 / (1 + np.exp(-(worth + 0.3 * anchor**2 * (scope == "episode")) / 0.3))
+    offer = rng.integers(6, size=count)
+    bet = 1 * (rng.random(count) < chances[offer])
+    log = {"offer": offer, "bet": bet, "won": bet * prizes[rng.integers(2, size=count), offer]}
+    options = {"episode": "row", "observe": "offer", "action": "bet", "feature": "won"}
+    fit = analyse(log, risk=Downside(scope=scope), method=method, **options)[0].fits[0]
+    for name, truth in {"aversion": 0.3, "dread": 0.6, "temperature": 0.3}.items():
+        row = fit[name]
+        assert row.verdict == "ok" and abs(row.estimate - truth) < row.high - row.low < 2 * truth

@@ -36,8 +36,8 @@ def test_a_known_policy_is_the_same_from_columns_and_from_a_function():
     def policy(seen):
         return expit((seen[:, :1] - seen[:, 1:] - 1) * [-1, 1])
 
-    logged = evidence(probability=["p0", "p1"], **LOGGED).probabilities
-    assert logged == pytest.approx(evidence(policy=policy, **LOGGED).probabilities)
+    logged = evidence(probability=["p0", "p1"], **LOGGED).policy.values
+    assert logged == pytest.approx(evidence(policy=policy, **LOGGED).policy.values)
 
 
 def test_people_may_number_their_episodes_alike_and_carry_their_covariates():
@@ -109,7 +109,7 @@ SURE = {"options": {1: {"pays": "gain"}, 0: {"pays": "loss"}}}
 )
 def test_another_input_never_replaces_a_result(log, options, name, values, tmp_path, monkeypatch):
     """Not even where the estimates are the same, as they are when nothing can be fitted."""
-    why = analysis.Finding(code="none", sentence="Nothing.")
+    why = analysis.Reason.UNFITTED.found("Nothing.")
     monkeypatch.setattr(analysis, "estimate", lambda *given: analysis.unfitted(*given, why))
     monkeypatch.setattr(analysis, "write_report", lambda *_: None)
     for value, shelves in zip([values[0], *values], [0, 0, 1], strict=True):

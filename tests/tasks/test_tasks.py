@@ -18,7 +18,7 @@ def evidence(log, task, **options):
 
 def offered(found):
     """[row, action]: each row's (chance, *features) for the outcomes that can happen."""
-    mdp = found.dynamics.mdp
+    mdp = found.odds.mdp
     return [
         [
             sorted((p, *x) for p, x in zip(chances, features, strict=True) if p)
@@ -39,7 +39,7 @@ def test_each_row_is_offered_what_the_task_says():
         for gain, loss in zip(FLIPS["gain"], FLIPS["loss"], strict=True)
     ]
     assert found.stated and found.episodes.actions.tolist() == FLIPS["take"]
-    assert sorted(found.dynamics.mdp.start) == [0.25, 0.25, 0.5]
+    assert sorted(found.odds.mdp.start) == [0.25, 0.25, 0.5]
 
 
 def test_a_plain_zero_names_no_feature_and_the_first_named_comes_first():
@@ -49,7 +49,7 @@ def test_a_plain_zero_names_no_feature_and_the_first_named_comes_first():
 
 def test_rows_whose_options_are_equal_share_a_state():
     log = {"a": [1, 2, 3, 0], "b": [2, 1, 0, 1], "take": [0, 1, 0, 1]}
-    assert evidence(log, taking({"pays": "a + b"})).dynamics.mdp.states == 2
+    assert evidence(log, taking({"pays": "a + b"})).odds.mdp.states == 2
 
 
 def test_a_balloon_bursts_on_any_pump_as_likely():
@@ -64,7 +64,7 @@ def test_a_balloon_bursts_on_any_pump_as_likely():
 def test_without_start_the_first_states_are_those_that_no_row_leads_to():
     task = tasks.read_task("balloons").model_dump(exclude={"start"})
     log = {"step": [0, 1, 2, 4, 0, 1], "take": [1, 1, 0, 1, 1, 0]}
-    assert evidence(log, task).dynamics.mdp.start[[0, 4]] == pytest.approx([2 / 3, 1 / 3])
+    assert evidence(log, task).odds.mdp.start[[0, 4]] == pytest.approx([2 / 3, 1 / 3])
 
 
 def test_moves_that_the_task_forbids_are_a_finding():
@@ -77,14 +77,14 @@ def test_moves_that_the_task_forbids_are_a_finding():
 def test_tenths_add_up_and_a_state_with_no_option_is_an_end():
     move = {"pays": "x", "next": {"x": "x + 0.1"}}
     task = {"options": {0: move, 1: move}, "available": dict.fromkeys((0, 1), "x < 0.8")}
-    mdp = evidence({"x": [0, 0.3, 0.7], "take": [0, 1, 0]}, task).dynamics.mdp
+    mdp = evidence({"x": [0, 0.3, 0.7], "take": [0, 1, 0]}, task).odds.mdp
     assert mdp.successors[:, 0, 0].tolist() == list(range(1, 9)) and mdp.states == 8
 
 
 def test_labels_can_change_and_columns_that_differ_in_case_stay_apart():
     log = {"phase": ["Open", "open"], "t": [1, 1], "T": [5, 5], "take": [1, 0]}
     move = {"pays": "T - t + 10 * (phase = 'bonus')", "next": {"phase": "'Bonus'"}}
-    mdp = evidence(log, taking(move), gamma=0.9).dynamics.mdp
+    mdp = evidence(log, taking(move), gamma=0.9).odds.mdp
     assert sorted(mdp.features[:, 1, 0, 0]) == [4, 14]
 
 
@@ -117,7 +117,7 @@ def test_start_lists_combinations_and_chances():
 def test_each_group_holds_only_its_own_states():
     options = Options.of(task="coin-flips", action="take", by="loss", person="who=gain > 15")
     groups = read_evidence(FLIPS, options).groups
-    assert {name: each.dynamics.mdp.states for name, each in groups.items()} == {"5": 2, "8": 1}
+    assert {name: each.odds.mdp.states for name, each in groups.items()} == {"5": 2, "8": 1}
     assert groups["5"].people.labels == ("false", "true")
     assert offered(groups["8"]) == [[[(1, 0)], [(0.5, -8), (0.5, 30)]]]
 
@@ -181,8 +181,8 @@ def test_as_dynamics_a_task_gives_the_log_its_states_and_action_numbers():
     log = {"step": [0, 1, 0], "take": [1, 1, 1], "ep": [0, 0, 1], "points": [5, -5, 0]}
     options = Options.of(dynamics="balloons", action="take", episode="ep", feature="points")
     found = read_evidence(log, options).groups["all"]
-    assert not found.stated and found.dynamics.mdp.feature_names == ("points",)
-    assert found.dynamics.numbers(found.episodes.observations).tolist() == [0, 1, 0]
+    assert not found.stated and found.odds.mdp.feature_names == ("points",)
+    assert found.odds.numbers(found.episodes.observations).tolist() == [0, 1, 0]
     assert found.episodes.actions.tolist() == [1, 1, 1]
 
 

@@ -1,11 +1,11 @@
-"""Where both estimators ran on one log and one measure, each is a check on the other."""
+"""Where both estimators ran on one log, each is a check on the other."""
 
 import math
-from collections.abc import Sequence
 
 from ragirl_ray.estimates import Finding, Fit
-from ragirl_ray.inference.checks.gradient import rejected
-from ragirl_ray.inference.checks.levels import FEW
+from ragirl_ray.reasons import Reason
+from ragirl_ray.stats.comparison import JTest
+from ragirl_ray.stats.levels import FEW, REJECTED
 
 
 def against_likelihood(likelihood: Fit, gmm: Fit, sequential: bool) -> Finding | None:
@@ -15,53 +15,55 @@ def against_likelihood(likelihood: Fit, gmm: Fit, sequential: bool) -> Finding |
     """
     if (likelihood.unexplained or 0) <= FEW or not (sequential or likelihood.scope == gmm.scope):
         return None
-    if gmm.misfit:
-        return next(finding for finding in gmm.findings if finding.verdict == "misfit")
-    if gmm.freedom and not rejected(gmm) and (name := _at_odds(likelihood, gmm)):
-        sentence = f"The gradient method, which fits well, finds another {name}."
-        return Finding(code="disagree", sentence=sentence)
+    if gmm.misfit and likelihood.scope == gmm.scope:
+        return _rejection(gmm)
+    if gmm.freedom and not _rejected(gmm) and (name := _at_odds(likelihood, gmm)):
+        return Reason.DISAGREE.found(f"The gradient method, which fits well, finds another {name}.")
     return None
 
 
-def against_gradient(gmm: Fit, likelihood: Fit) -> Finding | None:
+def against_gradient(gmm: Fit, likelihood: Fit, tied: bool) -> Finding | None:
     """A cloned policy is a guess in states seldom seen, which exact gradients may weigh heavily.
 
-    The likelihood needs no clone, and also tells whether whole episodes were judged at all.
+    The likelihood needs no clone, and also tells whether whole episodes were judged at all:
+    `tied` says that either scope fits. It is of the same measure, if that has one.
     """
-    if likelihood.doubted:
+    if likelihood.misfit and likelihood.risk == gmm.risk:
         # A near optimum may fail either test of fit. A model that fails both is wrong.
-        failed = (f for f in likelihood.findings if f.code in ("rejected", "unexplained"))
-        return next(failed, None) if rejected(gmm) and not gmm.misfit else None
-    if likelihood.scope != gmm.scope and not gmm["aversion"].fixed:
+        return _rejection(likelihood) if _rejected(gmm) or likelihood.explains == "worse" else None
+    if not likelihood.identified:
+        return None
+    if likelihood.scope != gmm.scope and not (tied or gmm["aversion"].fixed):
         sentence = "The choices are better explained one decision at a time: see the likelihood."
-        return Finding(code="scope", sentence=sentence)
+        return Reason.BEATEN.found(sentence)
     if name := _at_odds(likelihood, gmm):
         sentence = f"The likelihood, which needs no cloned policy, finds another {name}."
-        return Finding(code="rare-states", sentence=sentence)
+        return Reason.DISAGREE.found(sentence)
     return None
 
 
-def opposite(gmm: Fit, likelihoods: Sequence[Fit]) -> Finding | None:
-    """A wrong measure may zero a noisy gradient by turning the reward upside down."""
-    signs = [row for row in gmm.estimates if row.fixed and row.parameter.startswith("weight:")]
-    standing = [fit for fit in likelihoods if not fit.doubted]
-    if not standing or not any(
-        all((fit[row.parameter].estimate or 0) * (row.estimate or 0) < 0 for fit in standing)
-        for row in signs
-    ):
-        return None
-    sentence = "The likelihood, which sees more, finds a reward of the opposite sign."
-    return Finding(code="opposite", verdict="misfit", sentence=sentence)
+def _rejection(fit: Fit) -> Finding:
+    return next(finding for finding in fit.findings if finding.verdict == "misfit")
+
+
+def _rejected(gmm: Fit) -> bool:
+    return JTest(gmm.criterion or 0, gmm.freedom or 0).rejected(REJECTED)
 
 
 def _at_odds(likelihood: Fit, gmm: Fit) -> str | None:
-    """A parameter whose two estimates are further apart than their errors together allow."""
+    """A parameter whose two estimates are further apart than their errors together allow.
+
+    Under different measures only the signs that set the scale compare.
+    """
+    others = {row.parameter: row for row in likelihood.estimates}
     for row in gmm.estimates:
-        other = likelihood[row.parameter]
-        if row.estimate is None or other.estimate is None or row.fixed:
+        other = others.get(row.parameter)
+        if other is None or row.estimate is None or other.estimate is None:
             continue
-        lower, upper = (row, other) if row.estimate < other.estimate else (other, row)
-        reach = math.hypot(lower.high - lower.estimate, upper.estimate - upper.low)  # type: ignore[operator]
-        if abs(row.estimate - other.estimate) > reach:
+        if row.fixed != other.fixed or not (row.fixed or likelihood.risk == gmm.risk):
+            continue
+        ends = sorted([(row.estimate, *row.ends), (other.estimate, *other.ends)])
+        (lower, _, above), (upper, below, _) = ends
+        if upper - lower > math.hypot(above - lower, upper - below):
             return row.parameter
     return None

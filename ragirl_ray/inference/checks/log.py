@@ -6,11 +6,12 @@ from scipy.stats import chi2
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding, Fit
-from ragirl_ray.inference.checks.levels import FEW, REJECTED
-from ragirl_ray.inference.odds.counts import distinct
-from ragirl_ray.inference.odds.states import clocks
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.evidence.odds.counts import distinct
+from ragirl_ray.inference.evidence.odds.states import clocks
+from ragirl_ray.model.problem import Problem
+from ragirl_ray.reasons import Reason
 from ragirl_ray.risk.mean_variance import MeanVariance
+from ragirl_ray.stats.levels import FEW, REJECTED
 
 ROWS = 20_000  # are enough for each of these
 
@@ -21,10 +22,9 @@ def constant_scale(episodes: Episodes, problem: Problem) -> Finding | None:
     for name, values in zip(episodes.feature_names, episodes.features.T, strict=True):
         timeless = not values.any() or not np.ptp(episodes.lengths[~episodes.cut_off].tolist() or 0)
         if setter == f"weight:{name}" and not np.ptp(values) and timeless:
-            return Finding(
-                code="scale",
-                sentence=f"The feature {name!r} is the same whatever is done, so it cannot set the "
-                "reward's scale. List another --feature first.",
+            return Reason.CONFOUNDED.found(
+                f"The feature {name!r} is the same whatever is done, so it cannot set the "
+                "reward's scale. List another --feature first."
             )
     return None
 
@@ -45,12 +45,11 @@ def padding(episodes: Episodes) -> Finding | None:
     first = (idle & ~np.isin(states, left)).argmax()
     shown = zip(episodes.observation_names, episodes.observations[first], strict=False)
     hint = [f"{n} <> {x:g}" for i, (n, x) in enumerate(shown) if i not in episodes.categories]
-    return Finding(
-        code="padding",
-        statistic=share,
-        sentence=f"{share:.0%} of the rows only repeat the row before until the episode ends, and "
+    return Reason.PADDING.found(
+        f"{share:.0%} of the rows only repeat the row before until the episode ends, and "
         "pay nothing: they look like padding. Leave them out with --where"
         + (f', as in "{hint[0]}".' if len(hint) == 1 else "."),
+        share,
     )
 
 
@@ -81,12 +80,11 @@ def no_risk(share: float, problem: Problem, fit: Fit) -> Finding | None:
     own = [name for name in names if name not in others and ":" not in name]
     if not own or share > FEW:
         return None
-    return Finding(
-        code="no-risk",
-        statistic=share,
-        parameters=own if all(fit[name].fixed for name in own) else [],
-        sentence="No logged outcome is uncertain, so the log shows nothing of risk. State each "
+    return Reason.CONFOUNDED.found(
+        "No logged outcome is uncertain, so the log shows nothing of risk. State each "
         "option's odds with --task, or give --fix aversion=0.",
+        share,
+        of=own if all(fit[name].fixed for name in own) else [],
     )
 
 
@@ -110,11 +108,10 @@ def late_reward(episodes: Episodes) -> Finding | None:
     moved = _explains(np.hstack([own, crossed]), known, features)
     moved |= _explains(own, known, features**2)
     for name in np.array(part.feature_names)[follows & ~moved][:1]:
-        return Finding(
-            code="late-reward",
-            sentence=f"{str(name)!r} follows the action of the row before, and not its own row's. "
+        return Reason.LATE_REWARD.found(
+            f"{str(name)!r} follows the action of the row before, and not its own row's. "
             "It seems to be stored one row late: move it up a row, with each episode's last value. "
-            "If it truly comes late, --observe what is pending.",
+            "If it truly comes late, --observe what is pending."
         )
     return None
 

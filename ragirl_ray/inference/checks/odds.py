@@ -3,9 +3,11 @@
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.estimates import Finding
-from ragirl_ray.inference.checks.levels import FEW
-from ragirl_ray.inference.odds.states import States
+from ragirl_ray.estimates import Finding, Fit
+from ragirl_ray.inference.evidence.odds.states import States
+from ragirl_ray.model import Problem
+from ragirl_ray.reasons import Reason
+from ragirl_ray.tasks.spec import PAYOFF
 
 MOST_IMPOSSIBLE = 0.05  # of the logged moves
 MOST_STRETCH = 3.0  # of an observed column's deviation, from the log's
@@ -13,21 +15,19 @@ MOST_STRETCH = 3.0  # of an observed column's deviation, from the log's
 
 def not_markov(states: States) -> Finding | None:
     sentence = "Outcomes depend on more than the observed state, so their odds cannot be counted."
-    return None if states.markov else Finding(code="not-markov", sentence=sentence)
+    return None if states.markov else Reason.HIDDEN_STATE.found(sentence)
 
 
-def untried(states: States, expected: np.ndarray) -> Finding | None:
-    """`expected` [step, state, action] is how often the policy should have taken each action."""
-    if states.model.tries is None:
+def upside_down(problem: Problem, fit: Fit) -> Finding | None:
+    """A task's payoff is a good thing, unless the user says otherwise."""
+    name = problem.weights[0] if len(problem.weights) == 1 else f"weight:{PAYOFF}"
+    rows = [row for row in fit.estimates if row.parameter == name and name not in problem.fixed]
+    if not rows or rows[0].ends[1] >= 0:
         return None
-    guessed = expected.sum(0)[states.model.tries == 0].sum()
-    if guessed <= FEW * (expected.sum() - expected.max(2).sum()):
-        return None
-    return Finding(
-        code="untried",
-        statistic=guessed / expected.sum(),
-        sentence="Some likely actions were never tried in some states, so their outcomes were "
-        "borrowed from the nearest state. Give --dynamics, or more episodes.",
+    return Reason.SIGN.found(
+        f"The choices fit only if {name.partition(':')[2]} is a bad thing. The options' labels may "
+        f"be swapped between the log and the task. If it is a cost, give --fix {name}=-1.",
+        of=[row.parameter for row in fit.estimates if row.parameter == name or not row.fixed],
     )
 
 
@@ -40,7 +40,7 @@ def impossible(episodes: Episodes, states: States) -> Finding | None:
     if (share := np.sum(~reached.any(1)) / max(len(rows), 1)) <= MOST_IMPOSSIBLE:
         return None
     sentence = f"{share:.0%} of the logged moves are impossible under --dynamics."
-    return Finding(code="dynamics", statistic=share, sentence=sentence)
+    return Reason.DYNAMICS.found(sentence, share)
 
 
 def unlike_task(episodes: Episodes, states: States) -> Finding | None:
@@ -60,7 +60,7 @@ def unlike_task(episodes: Episodes, states: States) -> Finding | None:
         size = max(np.linalg.norm(seen), np.linalg.norm(own))
         if logged.any() and np.linalg.norm(seen - own) > size / 2 + noise:
             sentence = f"{name!r} is far from the log's in --dynamics. Check its order and unit."
-            return Finding(code="dynamics", sentence=sentence)
+            return Reason.DYNAMICS.found(sentence)
     return None
 
 
@@ -75,9 +75,8 @@ def unlike_environment(log: Episodes, simulated: Episodes) -> Finding | None:
         spreads = logged.std(), np.sqrt(np.average((own - mean) ** 2, weights=mass))
         least, most = np.sort(spreads) + 1e-5 * abs(mean)  # a constant has rounding errors
         if abs(logged.mean() - mean) > most or most > MOST_STRETCH * least:
-            return Finding(
-                code="dynamics",
-                sentence=f"The observation {name!r} is far from what --dynamics shows in its "
-                "place. Check the order and the units of --observe.",
+            return Reason.DYNAMICS.found(
+                f"The observation {name!r} is far from what --dynamics shows in its "
+                "place. Check the order and the units of --observe."
             )
     return None

@@ -6,9 +6,10 @@ from scipy.special import entr
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding
-from ragirl_ray.inference.checks.levels import FEW, LEAST_GAIN, REJECTED
-from ragirl_ray.inference.cloning.choice import Choice
+from ragirl_ray.inference.evidence.cloning.choice import Choice
 from ragirl_ray.policies import Policy
+from ragirl_ray.reasons import Reason
+from ragirl_ray.stats.levels import FEW, LEAST_GAIN, REJECTED
 
 MOST_CORRELATION, MOST_SKEW, MOST_KURTOSIS = 0.3, 0.5, 1.5  # of residuals, beyond noise
 
@@ -21,12 +22,12 @@ def aimless(policy: Policy, seen: Episodes) -> Finding | None:
     gain = float(np.log(chances.shape[1]) - entr(chances).sum(1).mean())
     if gain >= LEAST_GAIN:
         return None
-    return Finding(code="random", statistic=gain, sentence="The actions are all but random.")
+    return Reason.FEW_DATA.found("The actions are all but random.", gain)
 
 
 def overfitted(choice: Choice) -> Finding | None:
     sentence = "There are too few rows for so large a policy. Give --observe less, or log more."
-    return None if choice.learnable else Finding(code="few-rows", sentence=sentence)
+    return None if choice.learnable else Reason.FEW_DATA.found(sentence)
 
 
 def outpredicted(choice: Choice) -> Finding | None:
@@ -37,7 +38,7 @@ def outpredicted(choice: Choice) -> Finding | None:
     if better.memory:
         advice = "What is observed is not the whole state, and here the policy cannot include more."
     sentence = f"The policy '{better.name}' predicts the actions clearly better. {advice}"
-    return Finding(code="policy", statistic=choice.barred[0].lead(choice.chosen), sentence=sentence)
+    return Reason.POLICY.found(sentence, choice.barred[0].lead(choice.chosen))
 
 
 def not_gaussian(policy: Policy, seen: Episodes) -> Finding | None:
@@ -57,18 +58,17 @@ def not_gaussian(policy: Policy, seen: Episodes) -> Finding | None:
         sentence = "The actions are far from Gaussian. Transform them, as with a logarithm."
     else:
         return None
-    return Finding(code="not-gaussian", sentence=sentence)
+    return Reason.POLICY.found(sentence)
 
 
 def miscalibrated(policy: Policy, seen: Episodes) -> Finding | None:
     """Whether the logged actions were drawn from the policy that was given."""
     if not (gain := _gain(policy, seen, np.empty((len(seen.actions), 0)))):
         return None
-    return Finding(
-        code="policy",
-        statistic=gain,
-        sentence="The logged actions do not follow the given policy. Check the order of the "
+    return Reason.POLICY.found(
+        "The logged actions do not follow the given policy. Check the order of the "
         "actions, and that they were sampled from it, not taken greedily.",
+        gain,
     )
 
 
@@ -83,11 +83,10 @@ def hidden_state(policy: Policy, seen: Episodes) -> Finding | None:
         return None
     if not (gain := _gain(policy, seen, (before - before[follows].mean(0)) * follows[:, None])):
         return None
-    return Finding(
-        code="hidden-state",
-        statistic=gain,
-        sentence="The step before predicts the action, beyond what is observed: something "
+    return Reason.HIDDEN_STATE.found(
+        "The step before predicts the action, beyond what is observed: something "
         "unobserved drives the choices. Add it with --observe, or tell people apart with --person.",
+        gain,
     )
 
 

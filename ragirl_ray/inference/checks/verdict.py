@@ -1,14 +1,28 @@
-"""The one place where findings become verdicts."""
+"""The one place where findings become verdicts.
+
+An estimate is `ok` if its interval is finite and nothing rejects the model or the log. Its size,
+and its interval's width, do not matter.
+"""
 
 from ragirl_ray.estimates import Estimate, Finding, Fit
+from ragirl_ray.reasons import Reason
 
 
 def judged(fit: Fit) -> Fit:
     """Gives each estimate its verdict and reason, and the fit a note for each finding."""
+    if all(row.low is None for row in fit.estimates):  # the method gives no intervals
+        return fit.model_copy(update={"findings": []})
+    if not fit.doubted:
+        fit = fit.plus(*(_unbounded(row) for row in fit.estimates if not row.bounded))
     findings = list({(f.code, f.sentence): f for f in fit.findings}.values())
     estimates = [_verdict(estimate, findings) for estimate in fit.estimates]
     notes = list(dict.fromkeys([*fit.notes, *(finding.sentence for finding in findings)]))
     return fit.model_copy(update={"estimates": estimates, "findings": findings, "notes": notes})
+
+
+def _unbounded(row: Estimate) -> Finding:
+    sentence = f"The data do not bound {row.parameter} on both sides."
+    return Reason.UNBOUNDED.found(sentence, of=[row.parameter])
 
 
 def _verdict(estimate: Estimate, findings: list[Finding]) -> Estimate:

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from ragirl_ray import mdp
 from ragirl_ray.inference import analyse
-from ragirl_ray.inference.odds.states import counted_states
-from ragirl_ray.inference.odds.uncertainty import Uncertainty
+from ragirl_ray.inference.evidence.odds.states import counted_states
+from ragirl_ray.inference.evidence.odds.uncertainty import Uncertainty
 from ragirl_ray.risk import preference
 from ragirl_ray.risk.objective import Objective
 

@@ -81,7 +81,7 @@ def test_the_curve_crosses_its_cutoff_at_the_intervals_ends():
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_the_payoffs_unit_changes_nothing(scale):
     evidence, _ = played("entropic", count=500)
-    task = evidence.dynamics.mdp
+    task = evidence.odds.mdp
     scaled = stated(replace(task, features=task.features * scale), evidence.episodes)
     plain, other = (
         estimate(each, [preference("entropic")]).result.fits[0]["aversion"]
@@ -105,7 +105,7 @@ def test_separation_leaves_the_temperature_open_and_bounds_the_rest():
     log = flips(np.random.default_rng(0), 100, steep=2.013, noise=1e-9)
     (fit,) = fitted(log)
     ratios, noise, row = log["gain"] / log["loss"], fit["temperature"], fit["loss-aversion"]
-    assert (noise.estimate, noise.low, noise.reason) == (None, 0, "separation")
+    assert (noise.estimate, noise.low, noise.reason) == (None, 0, "bounds")
     assert 1.7 < row.low <= ratios[log["take"] == 0].max()
     assert 2.4 > row.high >= ratios[log["take"] == 1].min() and row.verdict != "ok"
 

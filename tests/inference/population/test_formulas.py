@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.inference.population import Population, effect_columns
-from ragirl_ray.inference.population.formula import effect_terms, name_of, values_of
-from ragirl_ray.inference.problem import Problem
+from ragirl_ray.inference.estimators.population import Population, effect_columns
+from ragirl_ray.inference.estimators.population.formula import effect_terms, name_of, values_of
+from ragirl_ray.model.problem import Problem
 from ragirl_ray.risk import preference
 
 TABLE = pa.table(

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from scipy.special import log_expit, softmax
 
-from ragirl_ray.inference.population.coefficients import Coefficients
-from ragirl_ray.inference.population.gibbs import Chains, marginals, sample
-from ragirl_ray.inference.population.held_out import left_out
-from ragirl_ray.inference.population.sites import Block, Normal, Sites, at_modes, refined
-from ragirl_ray.inference.population.summary import shortest
+from ragirl_ray.inference.estimators.population.coefficients import Coefficients
+from ragirl_ray.inference.estimators.population.gibbs import Chains, marginals, sample
+from ragirl_ray.inference.estimators.population.held_out import left_out
+from ragirl_ray.inference.estimators.population.sites import Block, Normal, Sites, at_modes, refined
+from ragirl_ray.inference.estimators.population.summary import shortest
 
 OFFERS = np.linspace(-2, 2, 6)
 GRID = np.stack(np.meshgrid(*[np.arange(-6, 6, 0.05)] * 2), -1).reshape(-1, 2)

@@ -7,10 +7,8 @@ from scipy.special import softmax
 
 from benchmarks import studies
 from ragirl_ray.errors import InputError
-from ragirl_ray.estimates import Estimate
 from ragirl_ray.inference import analyse
-from ragirl_ray.inference.checks.precision import imprecise
-from ragirl_ray.inference.population import Population, integration
+from ragirl_ray.inference.estimators.population import Population, integration
 
 PLAIN = {"centres": studies.CENTRES * [1, 1, 1, 0, 0], "spreads": studies.SPREADS * [1, 1, 1, 0, 0]}
 BETS = {"options": {1: [{"chance": 0.5, "pays": "gain"}, {"pays": -1}], 0: [{"pays": 0}]}}
@@ -130,16 +128,9 @@ def test_people_who_make_no_mistakes_have_an_aversion_but_no_temperature():
 def test_a_fit_that_is_stopped_while_it_still_moves_is_withheld(monkeypatch):
     monkeypatch.setattr(integration, "EFFORTS", ())
     fit = flawless()
-    (finding,) = (each for each in fit.findings if each.code == "unsettled")
+    (finding,) = (each for each in fit.findings if each.code == "optimiser")
     assert {"aversion", "spread:aversion"} <= set(finding.parameters)
     assert {fit[name].verdict for name in finding.parameters} == {"not identified"}
-
-
-@pytest.mark.parametrize("row", ["weight:cost", "type:2:weight:cost", "median:weight:cost:arm[a]"])
-def test_a_slight_weight_is_precise_enough_in_any_row(row):
-    slight = {"estimate": 0.05, "low": -0.1, "high": 0.2, "unit": 1.0}
-    assert imprecise(Estimate(parameter=row, **slight)) is None
-    assert imprecise(Estimate(parameter=row.replace("weight:cost", "aversion"), **slight))
 
 
 def test_types_are_found_where_there_are_some_and_only_there():

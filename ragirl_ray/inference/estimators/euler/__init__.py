@@ -1,0 +1,35 @@
+"""Trading books: where no action moves the outcomes, the gradient needs no policy.
+
+`feasible` finds what the book could have done otherwise, `instruments` picks changes of its rule,
+and `moments` gives the objective's slope along them to RA-GIRL's solver. See docs/books.md.
+"""
+
+from ragirl_ray import risk
+from ragirl_ray.errors import InputError
+from ragirl_ray.inference.estimators.euler.fitting import solution
+from ragirl_ray.inference.estimators.euler.slopes import Slopes
+from ragirl_ray.inference.estimators.solution import Request, Solution
+from ragirl_ray.inference.evidence import Evidence
+from ragirl_ray.inference.evidence.sources import Exogenous
+
+
+def applies(evidence: Evidence, request: Request) -> bool:
+    return isinstance(evidence.odds, Exogenous)
+
+
+def solve(evidence: Evidence, request: Request) -> list[Solution]:
+    assert isinstance(evidence.odds, Exogenous)
+    book, episodes, problem = evidence.odds.book, evidence.episodes, evidence.problem
+    measures = request.measures(problem)
+    if set(request.methods) - {"gmm"} or len(measures) < len(request.preferences):
+        names = ", ".join(risk.measure_names())
+        raise InputError(f"--exogenous fits whole episodes by --method gmm, with --risk {names}.")
+    if problem.fixed.get("temperature"):
+        raise InputError("--exogenous has no temperature. Fix it at 0 for a rule with no noise.")
+    linked = book.looks_back and book.follows[episodes.steps[episodes.choices] == 0].any()
+    if problem.gamma < 1 and linked:
+        raise InputError(
+            "--gamma discounts within episodes, and these fees cross them. Leave it out."
+        )
+    slopes = Slopes.of(book, episodes, {measure.per_step for measure in measures})
+    return [solution(episodes, slopes, problem, measure) for measure in measures]

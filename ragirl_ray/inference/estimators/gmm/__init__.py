@@ -1,0 +1,71 @@
+"""RA-GIRL: find the parameters at which the decision maker's policy gradient is zero.
+
+`sources` turns evidence into `Moments`, sampled or exact; `fitting` and `girl` solve them.
+"""
+
+from dataclasses import replace
+
+from ragirl_ray.errors import InputError
+from ragirl_ray.inference.estimators.gmm import diagnostics
+from ragirl_ray.inference.estimators.gmm.bounds import fit_bounds
+from ragirl_ray.inference.estimators.gmm.counted import Counted
+from ragirl_ray.inference.estimators.gmm.fitting import solved
+from ragirl_ray.inference.estimators.gmm.girl import fit_girl
+from ragirl_ray.inference.estimators.gmm.moments import Moments
+from ragirl_ray.inference.estimators.gmm.sources import take
+from ragirl_ray.inference.estimators.rows import unidentified
+from ragirl_ray.inference.estimators.solution import Request, Solution
+from ragirl_ray.inference.evidence import Evidence
+from ragirl_ray.inference.evidence.sources import Exogenous
+from ragirl_ray.model import Agent
+from ragirl_ray.reasons import note
+
+
+def applies(evidence: Evidence, request: Request) -> bool:
+    """Under a task file it runs only if asked, since the log may hold no outcomes."""
+    if evidence.people or isinstance(evidence.odds, Exogenous):
+        return False
+    asked = bool(set(request.methods) - {"likelihood"})
+    return bool(request.measures(evidence.problem)) and (asked or not evidence.stated)
+
+
+def solve(evidence: Evidence, request: Request) -> list[Solution]:
+    """Where only the likelihood was asked for, `gmm` runs as its check."""
+    methods = set(request.methods or ("gmm", "girl")) - {"likelihood"} or {"gmm"}
+    moments, skipped = take(evidence, request.measures(evidence.problem))
+    found = []
+    for each in moments:
+        agent = Agent(evidence.problem, each.measure, "episode")
+        try:
+            found += [_by_gmm(evidence, each, agent)] if "gmm" in methods else []
+            found += [Solution(agent, fit_girl(each, agent))] if "girl" in methods else []
+        except InputError as error:
+            skipped[each.measure.label] = str(error)
+    if "neutral-girl" in methods and moments:
+        problem = replace(evidence.problem, fixed=evidence.problem.fixed | {"aversion": 0.0})
+        agent = Agent(problem, moments[0].measure, "episode")
+        found.append(Solution(agent, fit_girl(moments[0], agent, "neutral-girl")))
+    if not found:
+        raise InputError(next(iter(skipped.values())))
+    notes = [note("skipped", f"{label} was not fitted. {why}") for label, why in skipped.items()]
+    return [replace(each, fit=each.fit.plus(*notes)) for each in found]
+
+
+def _by_gmm(evidence: Evidence, moments: Moments, agent: Agent) -> Solution:
+    solution, peaks = solved(moments, agent)
+    if not evidence.drawn and isinstance(moments, Counted):
+        return _or_bounds(solution, moments)
+    if not (peaks and evidence.drawn):
+        return solution
+    empty = diagnostics.vacuous(evidence.episodes, agent, peaks[0])
+    if empty := empty or diagnostics.indifferent(agent, peaks[0]):
+        # Such a root lies on a ridge of others, however sharp the criterion is around it.
+        return Solution(agent, unidentified(agent, solution.fit, empty))
+    return solution
+
+
+def _or_bounds(solution: Solution, moments: Counted) -> Solution:
+    """On known odds, a policy that may have no temperature at all still bounds the parameters."""
+    cold = not solution.finish(solution.fit, True)["temperature"].low
+    bounds = fit_bounds(moments, solution.agent) if cold else None
+    return Solution(solution.agent, bounds) if bounds else solution

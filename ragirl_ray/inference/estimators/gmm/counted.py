@@ -1,0 +1,189 @@
+"""Moments from exact gradients on counted or supplied dynamics."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ragirl_ray import mdp
+from ragirl_ray.inference.estimators.gmm.moments import (
+    FEWEST_DECISIONS,
+    Directions,
+    Moments,
+    Setting,
+    feature_units,
+    leading,
+    most_directions,
+)
+from ragirl_ray.inference.estimators.gmm.parameters import Parameters, Span, batched
+from ragirl_ray.inference.evidence.observed import Observed
+from ragirl_ray.inference.evidence.odds.counts import Counts
+from ragirl_ray.inference.evidence.odds.states import States
+from ragirl_ray.mdp.chain import laid
+from ragirl_ray.mdp.evaluation import LEAST_LOG, Evaluation, centred, normalised
+from ragirl_ray.policies import log_softmax
+from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Quadratic
+from ragirl_ray.risk.mean_variance import MeanVariance
+from ragirl_ray.risk.mean_volatility import MeanVolatility
+from ragirl_ray.risk.objective import Objective
+from ragirl_ray.stats.levels import FEW
+
+MOST_DIRECTIONS = {False: 32, True: 160}  # of a known policy, and of a fitted one
+MOST_NUMBERS, FEWEST_TOGETHER = 500_000, 33  # in an array of moved policies; and of those
+MOST_SPANNED = 8  # features; a `Span` grows with their square
+
+
+class Counted(Moments):
+    def __init__(
+        self, states: States, observed: Observed, measure: Measure, gamma: float, setting: Setting
+    ) -> None:
+        self.model, self.measure, self.setting = states.model, measure, setting
+        self.task = centred(states.model.mdp, measure)
+        self.source, self.gamma, self.fitted = states.source, gamma, observed.fitted
+        counts, policy = states.counts, observed.policy.astype(float)
+        self.blocks, self.visits = counts.of_starts.shape[0], counts.decisions.sum(2)
+        steps, size, actions = counts.shape
+        basis, outputs = policy.forward(observed.on_grid(states.grid))
+        outputs = outputs.reshape(actions - 1, steps, size, 1)
+        # [step, state, action]: how often each decision should have been seen
+        self.expected = self.visits[..., None] * np.moveaxis(
+            np.exp(log_softmax(outputs[..., 0])), 0, 2
+        )
+        most = most_directions(self.blocks, MOST_DIRECTIONS[self.fitted])
+        self.directions = _directions(observed, basis, self.expected, most)
+        count = len(self.directions.lengths)
+        by_step = basis.reshape(len(basis), steps, size)
+        self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
+        shifts = self.directions.shifts(basis).reshape(actions - 1, steps, size, count)
+        # An endless task's values are huge, and real differences of them would lose their digits.
+        self.step = 1e-20j if isinstance(measure, Quadratic) and not self.task.horizon else 1e-5
+        moved = np.concatenate([outputs, outputs + self.step * shifts], -1)
+        logs, departures = np.moveaxis(log_softmax(moved), 0, 2), self.departures
+        self.guessed = self.expected[~states.known].sum() / (departures or 1)
+        if self.guessed <= FEW and not states.known.all():
+            # A guess at unseen outcomes can be out by hundreds of times the temperature, and so
+            # swamp the gradient. Where such decisions are rare, the policy is taken without them.
+            logs = normalised(self.task, logs + LEAST_LOG / 2 * ~states.known[..., None])
+        self.log_policy = np.ascontiguousarray(logs[..., :1].real)
+        together = max(MOST_NUMBERS // (steps * self.task.successors.size), FEWEST_TOGETHER)
+        parts = np.array_split(np.arange(count) + 1, count // together + 1)
+        self.moved = [laid(logs.take([0, *part], -1), 1) for part in parts]
+        self.shifts = np.moveaxis(np.concatenate([0 * shifts[:1], shifts]), 0, 2)
+        self.shifts = self.shifts.reshape(steps * size * actions, count)
+        self.pulls = self._pulls(counts, self._slope(logs).reshape(self.shifts.shape))
+        self.compact = np.linalg.qr(self.pulls, mode="r")
+        outcomes = self.model.mdp.features.reshape(self.task.probabilities.size, -1)
+        self.feature_units = feature_units(outcomes, self.task.probabilities.ravel())
+        spanned = isinstance(measure, Quadratic) and len(self.feature_units) <= MOST_SPANNED
+        self._span = Span(self.feature_units) if spanned else None
+        # A step in the temperature alone needs no new solution.
+        self._risk_noise = lru_cache(len(self.feature_units) + 3)(self._without_temperature)
+
+    @property
+    def departures(self) -> float:
+        """How many decisions should be other than the policy's likeliest."""
+        return float(self.expected.sum() - self.expected.max(2).sum())
+
+    def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
+        if self._span:
+            return self._corner_gradients @ np.stack(list(map(self._span.shares, batch)), 1)
+        return self._gradients(batch)
+
+    def noise(self, at: Parameters) -> np.ndarray:
+        if self._span:
+            return np.tensordot(self._span.shares(at), self._corner_noises, 1)
+        risk = self._risk_noise(tuple(at.weights), at.aversion, tuple(at.others.items()))
+        return risk + at.temperature * self._entropy_noise
+
+    def block_errors(self, at: Parameters) -> np.ndarray:
+        return self.pulls @ self._sensitivities(at)[0]
+
+    def spread(self, weights: np.ndarray) -> float:
+        kind = MeanVolatility() if self.measure.per_step else MeanVariance()
+        both = Objective(kind, weights, np.array([0.0, 1.0]), gamma=self.gamma)
+        exact = mdp.evaluate(self.task, self.log_policy, both)
+        mass = exact.visits.sum() if self.measure.per_step else 1
+        return float(np.sqrt(max(exact.value[0] - exact.value[1], 0) / mass))
+
+    def worth(self, at: Parameters) -> tuple[float, float]:
+        averse = Objective(self.measure, at.weights, at.aversion, 0.0, self.gamma, at.others)
+        return mdp.worth(self.model.mdp, np.exp(self.log_policy[..., 0]), averse)
+
+    def evaluated(self, batch: Sequence[Parameters]) -> Evaluation:
+        return mdp.evaluate(self.task, self.log_policy, batched(self.measure, batch, self.gamma))
+
+    @cached_property
+    def _corner_gradients(self) -> np.ndarray:
+        assert self._span
+        return self._gradients(self._span.corners)
+
+    @cached_property
+    def _corner_noises(self) -> np.ndarray:
+        assert self._span
+        return np.array(list(map(self._noise, self._span.corners)))
+
+    @cached_property
+    def _entropy_noise(self) -> np.ndarray:
+        return self._noise(Parameters(0 * self.feature_units, temperature=1.0))
+
+    def _gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
+        slopes = np.exp(self.log_policy) * self.evaluated(batch).actions
+        return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
+
+    def _noise(self, at: Parameters) -> np.ndarray:
+        slopes, surprises = self._sensitivities(at)
+        return np.vstack([self.compact @ slopes, surprises])
+
+    def _without_temperature(self, weights: tuple, aversion: float, others: tuple) -> np.ndarray:
+        return self._noise(Parameters(np.array(weights), aversion, others=dict(others)))
+
+    def _pulls(self, counts: Counts, scores: np.ndarray) -> np.ndarray:
+        """[block, input]: each block's pull on the policy, the start and the transitions."""
+        pulls = counts.of_decisions @ scores / counts.of_decisions.sum() * self.fitted
+        starts = counts.of_starts.toarray() / counts.of_starts.sum()
+        share = starts.sum(1, keepdims=True)
+        starts -= share * self.task.start
+        parts = [pulls - share * pulls.sum(0), starts, self.model.errors]
+        return np.hstack([part for part in parts if part is not None])
+
+    def _sensitivities(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient's slope in each input [input, direction], and errors for unseen outcomes.
+
+        Second derivatives commute, so moving the policy once in each direction gives them all.
+        """
+        objective = batched(self.measure, [at], self.gamma)
+        slopes, surprises = zip(*(self._along(objective, each) for each in self.moved), strict=True)
+        return np.hstack(slopes), np.hstack(surprises)
+
+    def _along(self, objective: Objective, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`_sensitivities` in some of the directions: `logs` are the policy, and its moves."""
+        exact, policies = mdp.evaluate(self.task, logs, objective), np.exp(logs)
+        size = logs.shape[-1] - 1
+        slopes = (policies * exact.actions).reshape(len(self.shifts), -1)
+        hessian = self.shifts.T @ self._slope(slopes)
+        first = np.einsum(
+            "sab,sakb,sak->sb", policies[0], exact.outcomes[0], self.task.probabilities
+        )
+        chances = np.where(self.task.start > 0, self.task.start, np.inf)
+        starts = self._slope(first) / chances[:, None]
+        parts = [hessian, starts * bool(self.task.horizon)]
+        if (tries := self.model.tries) is None:
+            return np.vstack(parts), np.empty((0, size))
+        outcomes = self._slope(np.einsum("tsab,tsakb->sakb", policies, exact.outcomes))
+        # One more try of an action might have turned out as the state's other actions do.
+        unlike = exact.actions - exact.actions.mean(2, keepdims=True)
+        surprises = self._slope((policies * unlike).sum(0)) / (tries[..., None] + 1)
+        return np.vstack([*parts, outcomes.reshape(-1, size)]), surprises.reshape(-1, size)
+
+    def _slope(self, values: np.ndarray) -> np.ndarray:
+        return ((values[..., 1:] - values[..., :1]) / self.step).real
+
+
+def _directions(
+    observed: Observed, basis: np.ndarray, expected: np.ndarray, most: int
+) -> Directions:
+    """From the expected number of each decision [step, state, action]."""
+    counts = expected.reshape(basis.shape[1], -1)
+    found = leading(observed.fisher(basis, counts.sum(1) / counts.sum()), most)
+    return found.only(found.expected(basis, counts) > FEWEST_DECISIONS)

@@ -1,0 +1,78 @@
+"""From moments to a solution: the estimates, and how well they zero the gradient."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ragirl_ray.estimates import Estimate, Fit
+from ragirl_ray.inference.estimators.gmm import diagnostics
+from ragirl_ray.inference.estimators.gmm.gradient import Gradient
+from ragirl_ray.inference.estimators.gmm.moments import Moments
+from ragirl_ray.inference.estimators.gmm.roots import Root
+from ragirl_ray.inference.estimators.gmm.search import searched
+from ragirl_ray.inference.estimators.rows import profile_of, unidentified, with_intervals
+from ragirl_ray.inference.estimators.solution import Solution
+from ragirl_ray.model import Agent
+from ragirl_ray.stats.criterion import Peak
+from ragirl_ray.stats.levels import PLAIN
+
+
+def solved(
+    moments: Moments, agent: Agent, signs: Sequence[Mapping[str, float]] = ()
+) -> tuple[Solution, list[Peak]]:
+    """Also gives the peaks, best first; none if the moments are too few to have any.
+
+    `signs` holds the values that are not estimated, by default for each sign that is allowed.
+    """
+    problem, fit = agent.problem, agent.described("gmm", gradients=moments.source)
+    signs = signs or problem.held(agent.preference)
+    unknowns = len(Gradient(moments, problem, signs[0]).space.axes)
+    if few := diagnostics.too_few(moments, unknowns):
+        return Solution(agent, unidentified(agent, fit, few)), []
+    root, peaks = searched(moments, problem, signs)
+    test, (mean, equivalent) = root.test, moments.worth(root.gradient.at(root.point))
+    fit = fit.model_copy(
+        update={
+            "criterion": test.statistic,
+            "freedom": test.freedom,
+            "unexplained": root.unexplained,
+            "mean_return": mean,
+            "certainty_equivalent": equivalent,
+        }
+    )
+    fit = fit.plus(
+        diagnostics.misfit(fit, test, moments),
+        diagnostics.untested(test),
+        diagnostics.untried(moments),
+    )
+    return Solution(agent, fit, test, partial(_finished, agent, root, peaks)), peaks
+
+
+def _finished(agent: Agent, root: Root, peaks: list[Peak], fit: Fit, rough: bool) -> Fit:
+    fit = with_intervals(agent, fit, profile_of(peaks, rough), peaks, drawn=not rough)
+    rows = [_with_own_error(row, agent, root) for row in fit.estimates]
+    return fit.model_copy(update={"estimates": rows})
+
+
+def _with_own_error(row: Estimate, agent: Agent, root: Root) -> Estimate:
+    """Adds, in quadrature, the factor by which a network may miss its own parameter.
+
+    It learnt from samples, so it is less sure of an aversion the rarer the episodes that carry
+    it, at the largest aversion that it may have. A normal utility has a kurtosis of 3.
+    """
+    moments, value, (low, high) = root.gradient.moments, row.estimate, row.ends
+    if (
+        not (deviation := moments.setting.own_error)
+        or value is None
+        or row.parameter == agent.scale_setter
+    ):
+        return row
+    if row.parameter == "aversion" and np.isfinite(far := max(low, high, key=abs)):
+        at = replace(root.gradient.at(root.point), aversion=far)
+        deviation *= np.sqrt(max(moments.kurtosis(at) / 3, 1))
+    down, up = sorted(value * np.expm1(np.sqrt(PLAIN) * deviation * np.array([-1, 1])))
+    ends = value - np.hypot(value - low, down), value + np.hypot(high - value, up)
+    low, high = np.clip(ends, *agent.parameters[row.parameter].limits).tolist()
+    return row if row.fixed else row.model_copy(update={"low": low, "high": high})

@@ -1,0 +1,99 @@
+"""The ways from episodes to sampled moments. Each makes one pass, for all of its measures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.inference.estimators.gmm.moments import (
+    FEWEST_DECISIONS,
+    Directions,
+    Moments,
+    Setting,
+    feature_units,
+    leading,
+    most_directions,
+)
+from ragirl_ray.inference.estimators.gmm.sampled_moments import sampled_moments
+from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums
+from ragirl_ray.inference.evidence.observed import Observed
+from ragirl_ray.inference.evidence.sample import Sample
+from ragirl_ray.policies import log_softmax
+from ragirl_ray.risk import Measure
+
+FEW_DIRECTIONS, MOST_DIRECTIONS = 14, 48
+FEWEST_SAMPLED = 15  # decisions expected to speak to a direction, for a nearly normal mean
+PILOT_OUTPUTS = 900_000  # rows times the head's outputs, which bounds the memory
+
+
+def sampled(
+    observed: Observed, sample: Sample, measures: Sequence[Measure], gamma: float, setting: Setting
+) -> list[Moments]:
+    reducer, pilot, batches = _begun(observed, sample, measures, gamma)
+    sums = reducer(batches)
+    if observed.fitted:
+        errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
+        sums = replace(sums, columns=sums.columns + sums.episodes.sum() * errors)
+    return _moments(reducer, sums, pilot, setting)
+
+
+def simulated(
+    fresh: list[Episodes],
+    observed: Observed,
+    sample: Sample,
+    measures: Sequence[Measure],
+    gamma: float,
+    setting: Setting,
+) -> list[Moments]:
+    """Gradients from `fresh` episodes of a policy that was fitted to the log in `sample`."""
+    reducer, _, batches = _begun(observed, sample, measures, gamma)
+    sums, pulls = reducer(fresh), reducer(batches).pulls
+    # Moving the policy changes each episode's gradient, and also which episodes happen.
+    slopes = np.mean([reducer.slopes(batch) for batch in fresh[:: len(fresh) // 10 + 1]], 0)
+    errors = sums.episodes.sum() * slopes + np.tensordot(
+        sums.scores.T, sums.centred(sums.columns), 1
+    )
+    sums = replace(
+        sums,
+        columns=np.concatenate([sums.columns, np.tensordot(pulls, errors, 1)]),
+        totals=np.pad(sums.totals, ((0, len(pulls)), (0, 0))),
+        episodes=np.pad(sums.episodes, (0, len(pulls))),
+        logged=len(pulls),
+    )
+    return _moments(reducer, sums, fresh[0], setting)
+
+
+def _begun(
+    observed: Observed, sample: Sample, measures: Sequence[Measure], gamma: float
+) -> tuple[Reducer, Episodes, Iterator[Episodes]]:
+    """Chooses directions on a pilot from the first shard, which is read only once."""
+    shards = iter(sample.shards())
+    first = next(shards)
+    pilot = observed.pilot(first)
+    clusters = len(np.unique(first.clusters)) * sample.episodes // len(first)
+    directions = _directions(observed, pilot, len(pilot) / sample.episodes, clusters)
+    batches = chain.from_iterable(map(observed.shown, chain([first], shards)))
+    return Reducer(observed.policy, directions, tuple(measures), gamma), pilot, batches
+
+
+def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, setting: Setting) -> list[Moments]:
+    units = feature_units(pilot.features.astype(float))
+    return [sampled_moments(sums, m, reducer.directions, units, setting) for m in reducer.measures]
+
+
+def _directions(observed: Observed, pilot: Episodes, share: float, clusters: int) -> Directions:
+    """`share` is the pilot's, of all episodes."""
+    policy, made = observed.policy, np.arange(len(pilot.actions))[pilot.choices]
+    rows = np.sort(np.random.default_rng(0).permutation(made)[: PILOT_OUTPUTS // len(policy.head)])
+    basis, outputs = policy.forward(pilot.observations[rows])
+    # Sampled gradients have heavy tails, so their covariance is learnt slowly.
+    limit = int(np.clip(0.7 * np.sqrt(clusters), FEW_DIRECTIONS, MOST_DIRECTIONS))
+    found = leading(observed.fisher(basis) / len(rows), most_directions(clusters, limit))
+    kept = found.seen(basis, policy.score(outputs, pilot.actions[rows])[1]) > FEWEST_DECISIONS
+    if not policy.gaussian:
+        # Where a rare action was never taken, the scores are small, steady and all one way.
+        counts = np.exp(log_softmax(outputs.astype(float))).T / (share * len(rows) / len(made))
+        kept &= found.expected(basis, counts) > FEWEST_SAMPLED
+    return found.only(kept)

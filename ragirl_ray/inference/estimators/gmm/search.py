@@ -1,0 +1,137 @@
+"""Finds the gradient's roots, from several aversions and either sign of the reward."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ragirl_ray.inference.estimators.gmm.criteria import Updated, Weighted
+from ragirl_ray.inference.estimators.gmm.gradient import Gradient
+from ragirl_ray.inference.estimators.gmm.moments import Moments
+from ragirl_ray.inference.estimators.gmm.parameters import OFFSET
+from ragirl_ray.inference.estimators.gmm.roots import Root, assess, rounding
+from ragirl_ray.model import Problem
+from ragirl_ray.stats.criterion import Peak
+
+
+def searched(
+    moments: Moments, problem: Problem, signs: Sequence[Mapping[str, float]]
+) -> tuple[Root, list[Peak]]:
+    """The best root; and under its slack, every peak that comes near it, its own first.
+
+    `signs` holds the values that are not estimated, for each sign that the reward may have.
+    """
+    rough = moments.rough()
+    found = _roots([Gradient(rough, problem, held) for held in signs])
+    if rough is not moments:
+        found = [assess(replace(each.gradient, moments=moments), each.point) for each in found]
+    first, *rivals = sorted(found, key=lambda each: (not _is_peak(each), each.statistic))
+    weights = first.gradient.at(first.point).weights
+    gradients = [Gradient(moments, problem, held, weights) for held in signs]
+    own = next(each for each in gradients if each.held == first.gradient.held)
+    best = assess(own, own.space.point(_values(first)))
+    for _ in range(2):  # the slack follows the misfit, and the root follows the slack
+        peak = Updated(own, best.slack).best(best.point)
+        best = assess(own, peak.point)
+    assert isinstance(peak.criterion, Updated)
+    peaks = [peak]
+    for gradient in gradients:
+        criterion = peak.criterion if gradient is own else Updated(gradient, peak.criterion.slack)
+        starts = [_values(rival) for rival in rivals if rival.gradient.held == gradient.held]
+        starts += [_rescaled(best, -1)] * (gradient is not own)  # at temperature 0, a root too
+        for start in map(gradient.space.point, starts):
+            if _contends(-2 * criterion.heights(start[None])[0], -2 * peak.height):
+                rival = criterion.best(start)
+                peaks += [rival] * moments.is_peak(gradient.at(rival.point))
+    return best, peaks
+
+
+def _is_peak(root: Root) -> bool:
+    return root.gradient.moments.is_peak(root.gradient.at(root.point))
+
+
+def _values(root: Root) -> dict[str, float]:
+    return root.gradient.space.values(root.point)
+
+
+def _rescaled(root: Root, factor: float) -> dict[str, float]:
+    """The root's values, for a reward that is `factor` times as large."""
+    values, gradient = _values(root), root.gradient
+    offset = {OFFSET: values.pop(OFFSET, 0.0) * factor}
+    return gradient.problem.rescaled(values, factor, gradient.moments.measure) | offset
+
+
+def _roots(signs: list[Gradient]) -> list[Root]:
+    if signs[0].floating and (found := _with_a_weight_held(signs[0])):
+        return found
+    starts = [
+        _plain(gradient, start, "aversion") for gradient in signs for start in gradient.starts()
+    ]
+    if signs[0].moments.source == "sampled":
+        return _distinct(map(_iterated, starts))
+    return _exact_roots(sorted(starts, key=lambda each: each.statistic))
+
+
+def _plain(gradient: Gradient, start: np.ndarray, *holding: str) -> Root:
+    """Least squares on the gradient as it is."""
+    ones = np.ones(len(gradient.moments.directions.lengths))
+    return assess(gradient, Weighted(gradient, ones).best(start, *holding).point)
+
+
+def _iterated(root: Root) -> Root:
+    """Iterated GMM, which cannot run off to where the noise is largest."""
+    for _ in range(3):
+        root = assess(root.gradient, Weighted(root.gradient, root.whiten).best(root.point).point)
+    return root
+
+
+def _exact_roots(held: list[Root]) -> list[Root]:
+    """With exact gradients and a fixed weighting, any smaller reward would look better. So these
+    climb the continuously updated criterion, which is dear, from the best starts first.
+    """
+    freed = [_plain(each.gradient, each.point) for each in held[:2]]
+    starts = _distinct(sorted([*held, *filter(_sane, freed)], key=lambda each: each.statistic))
+    leaders = {each.gradient: each for each in reversed(starts)}.values()
+    chosen = [s for s in (*starts[:2], *leaders) if _contends(s.statistic, starts[0].statistic)]
+    found = list(filter(_sane, map(_updated, _distinct(chosen))))
+    # At a high aversion a few rare paths make the noise large, and so a wrong start's J small.
+    # The other starts are therefore tried until one root fits well.
+    for start in (start for start in starts if start not in chosen):
+        if any(each.statistic <= 5 * (each.freedom + 1) for each in found):
+            break
+        found += filter(_sane, [_updated(start)])
+    return _distinct(found) or starts[:1]
+
+
+def _sane(root: Root) -> bool:
+    return root.gradient.sane(root.point)
+
+
+def _updated(start: Root) -> Root:
+    criterion = Updated(start.gradient, rounding(start.gradient.terms(start.point)))
+    return assess(start.gradient, criterion.best(start.point).point)
+
+
+def _with_a_weight_held(gradient: Gradient) -> list[Root]:
+    """Where aversion alone sets the scale: solves with a weight at 1 or -1, and converts."""
+    held, first = dict(gradient.held), gradient.space.names[0]
+    aversion, power, found = held.pop("aversion"), gradient.moments.measure.unit_power, []
+    for root in _roots([replace(gradient, held=held | {first: sign}) for sign in (1, -1)]):
+        if (ratio := _values(root)["aversion"] / aversion) > 0:
+            point = gradient.space.point(_rescaled(root, ratio ** (1 / power)))
+            found.append(assess(gradient, point))
+    return found
+
+
+def _distinct(roots: Iterable[Root]) -> list[Root]:
+    kept: list[Root] = []
+    for root in roots:
+        same = (other.point for other in kept if other.gradient is root.gradient)
+        if not any(np.allclose(root.point, point, rtol=0.05, atol=1e-3) for point in same):
+            kept.append(root)
+    return kept
+
+
+def _contends(statistic: float, best: float) -> bool:
+    """Whether a start is worth a climb."""
+    return statistic <= 5 * best + 100

@@ -1,0 +1,98 @@
+"""Takes each measure's gradient in the best way that the evidence allows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
+from ragirl_ray.inference.estimators.gmm.counted import Counted
+from ragirl_ray.inference.estimators.gmm.moments import Moments, Setting
+from ragirl_ray.inference.estimators.gmm.passes import sampled, simulated
+from ragirl_ray.inference.estimators.gmm.sums import FEWEST_BLOCKS
+from ragirl_ray.inference.evidence import Evidence, Sample
+from ragirl_ray.inference.evidence.cloning.simulation import Simulation
+from ragirl_ray.inference.evidence.odds.states import States
+from ragirl_ray.risk import Measure
+
+MOST_SEARCH = 50_000  # steps times moves times unknowns squared: past it, exact gradients are slow
+# How far a stranger's network misses its own parameters, beyond what its episodes show: the
+# likeliest deviation over twenty of Stable-Baselines3's agents.
+NETWORK_ERROR = 0.08
+NO_EXACT = "It has no exact gradient to take on --dynamics."
+CUT_OFF = (
+    "Episodes were cut off, and treating them as finished would bias the answer. Their "
+    "continuation needs few states, discrete actions and a measure with exact gradients, or "
+    "--dynamics. Otherwise lower --gamma until the part after the cut is negligible."
+)
+
+
+def take(evidence: Evidence, measures: Sequence[Measure]) -> tuple[list[Moments], dict[str, str]]:
+    """Exact gradients where states are few, and sampled ones otherwise.
+
+    Also says why each measure that has neither was left out, by its label.
+    """
+    cut_short = evidence.is_log and evidence.drawn and not evidence.finished
+    if cut_short and not evidence.states:
+        raise InputError(CUT_OFF)  # now, rather than after a policy has been cloned
+    states, observed, gamma = evidence.states, evidence.observed, evidence.problem.gamma
+    sample, setting = _blocked(evidence) if evidence.is_log else (evidence.sample, Setting())
+    found: dict[Measure, Moments] = {}
+    if states and _countable(evidence, states):
+        states = states if setting.nesting is None else replace(states, sample=sample)
+        exact = (measure for measure in measures if measure.has_exact)
+        found = {m: Counted(states, observed, m, _discount(states, gamma), setting) for m in exact}
+    rest = [measure for measure in measures if measure not in found]
+    if rest and isinstance(evidence.odds, Simulation) and evidence.clone:
+        moments = simulated(evidence.simulated[0], observed, sample, rest, gamma, setting)
+        found |= zip(rest, moments, strict=True)
+    elif rest and evidence.drawn and not cut_short:
+        found |= zip(rest, sampled(observed, sample, rest, gamma, setting), strict=True)
+    why = CUT_OFF if evidence.drawn else NO_EXACT
+    skipped = {measure.label: why for measure in measures if measure not in found}
+    return [found[measure] for measure in measures if measure in found], skipped
+
+
+def _countable(evidence: Evidence, states: States) -> bool:
+    if not evidence.is_log:
+        return True
+    if not evidence.clone or evidence.clone.reads_gains:
+        return False
+    if not (evidence.drawn and evidence.finished):
+        return True
+    # Each unknown's interval needs the slopes of the noise in all of the others.
+    mdp, unknowns = states.model.mdp, len(evidence.problem.weights) + 1
+    return states.markov and (mdp.horizon or 1) * mdp.successors.size * unknowns**2 <= MOST_SEARCH
+
+
+def _discount(states: States, gamma: float) -> float:
+    mdp = states.model.mdp
+    if mdp.horizon or gamma < 1:
+        return gamma
+    if (mdp.successors[mdp.probabilities > 0] < mdp.states).all():
+        raise InputError("No episode ever finishes, so returns need a --gamma below 1.")
+    return 1 - 1e-7  # a state that was never seen to be left must not be worth infinity
+
+
+def _blocked(evidence: Evidence) -> tuple[Sample, Setting]:
+    episodes, nesting = _split(evidence.episodes)
+    observed = evidence.observed
+    # The unit of a continuous action pays for staying alive, which matters if lengths differ.
+    has_offset = observed.fitted and observed.policy.gaussian and np.ptp(episodes.lengths) > 0
+    own_error = NETWORK_ERROR * observed.is_network
+    return Sample.of(episodes), Setting(bool(has_offset), own_error, nesting)
+
+
+def _split(episodes: Episodes) -> tuple[Episodes, np.ndarray | None]:
+    """Splits clusters that are too few to weigh many moments by. Gives each block's cluster."""
+    clusters = np.unique(episodes.clusters[:: episodes.siblings], return_inverse=True)[1]
+    sizes, order = np.bincount(clusters), np.argsort(clusters, kind="stable")
+    pieces, ranks = FEWEST_BLOCKS // len(sizes), np.empty_like(clusters)
+    if min(pieces, sizes.max()) < 2:
+        return episodes, None
+    ranks[order] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    keys, blocks = np.unique(
+        clusters * pieces + ranks * pieces // sizes[clusters], return_inverse=True
+    )
+    return replace(episodes, clusters=blocks.repeat(episodes.siblings)), keys // pieces

@@ -1,0 +1,63 @@
+"""Each episode's utility, as a parabola in its return and what that leaves."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Number
+
+
+class Split(NamedTuple):
+    """Values [episode], as the nearest parabola in the return. Its constant has no gradient."""
+
+    linear: Number
+    square: Number
+    remainder: np.ndarray  # [episode]
+
+
+class Utilities:
+    """Of episodes with these returns."""
+
+    def __init__(self, measure: Measure, returns: np.ndarray, aversion: float) -> None:
+        self.measure, self.returns, self.aversion = measure, returns, aversion
+        count = len(returns)
+        self.anchor = measure.anchor(returns, np.ones(count), aversion)
+        self.values = measure.utility(returns, self.anchor, aversion)
+        # A line and a curve in the return, orthogonal to each other and to a constant.
+        self.mean = returns.sum() / count
+        self.line = line = returns - self.mean
+        self.variance = line @ line / count + 1e-10 * self.mean**2 + 1e-100  # rounding is no spread
+        self.curve = line * line
+        self.skew = self.curve @ line / count / self.variance
+        self.curve -= self.variance + self.skew * line
+
+    @cached_property
+    def split(self) -> Split:
+        return self._split(self.values)
+
+    @cached_property
+    def anchoring(self) -> tuple[np.ndarray, Split]:
+        """Each episode's pull on the anchor, in steps; and the utilities' change over one step.
+
+        A wide step also serves for utilities with a kink.
+        """
+        count = len(self.returns)
+        width = np.sqrt(self.line @ self.line / count) * count**-0.2 / 2
+        above, below = (
+            self.measure.utility(self.returns, self.anchor + side * width, self.aversion)
+            for side in (1, -1)
+        )
+        change, bend = (above - below) / 2, (above + below - 2 * self.values).sum()
+        pull = 0.0 if abs(bend) <= 1e-9 * width * count else -1 / bend
+        return (change - change.sum() / count) * pull, self._split(change)
+
+    def _split(self, values: np.ndarray) -> Split:
+        line, curve, count = self.line, self.curve, len(values)
+        remainder = values - values.sum() / count
+        slope = remainder @ line / count / self.variance
+        bend = (remainder @ curve) / (curve @ curve + 1e-12 * count * self.variance**2)
+        remainder -= slope * line
+        remainder -= bend * curve
+        return Split(slope - bend * (self.skew + 2 * self.mean), bend, remainder)
