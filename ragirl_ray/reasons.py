@@ -29,6 +29,8 @@ class Reason(StrEnum):
     ROUGH_ODDS = "rough-odds"
     POLICY = "policy"
     UNFITTED = "unfitted"
+    # A sweep's expert is not at the optimum whose parameters are called its truth:
+    OUTDONE = "outdone"
 
     def found(
         self, sentence: str, statistic: float | None = None, of: Iterable[str] = ()

@@ -1,4 +1,4 @@
-"""Rival scopes, signs and preferences: a tie widens the interval, and a clear loser is no answer."""
+"""Rival scopes, signs and preferences: a tie widens the interval, and a loser is no answer."""
 
 import numpy as np
 import pytest

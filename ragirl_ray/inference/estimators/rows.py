@@ -66,7 +66,7 @@ def opposite(agent: Agent, top: Peak, peaks: Sequence[Peak]) -> Peak | None:
 
 
 def contends(top: Peak, rival: Peak, level: float) -> bool:
-    """Whether a likelihood ratio test at this level, and the peak's own noise, let a rival stand."""
+    """Whether a rival survives a likelihood ratio test at this level, or the peak's noise."""
     least = top.cutoffs.min() if len(top.point) else 0
     return 2 * (top.height - rival.height) < max(chdtri(1, level), least)
 

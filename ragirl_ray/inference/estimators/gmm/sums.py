@@ -196,7 +196,7 @@ class Reducer:
         """Taking the baseline from the scores is the same as taking it from the utilities."""
         if siblings == 1 or self.estimator != "paired":
             return scores
-        groups = scores.reshape(-1, siblings, scores.shape[1])
+        groups = scores.reshape(len(scores) // siblings, siblings, scores.shape[1])
         centred = (groups - groups.mean(1, keepdims=True)) * (siblings / (siblings - 1))
         return centred.reshape(scores.shape)
 
