@@ -137,6 +137,11 @@ class RiskLearner(TorchLearner):
         gradient = torch.from_numpy(self.replay.gradient(self.policy.head, self.goal))
         return -(torch.column_stack(tuple(self.network.head.parameters())) * gradient).sum()
 
+    def _replayed_gradient(self, head: np.ndarray) -> np.ndarray:
+        assert self.replay
+        matrix = head.reshape(self.policy.head.shape).astype("f4")
+        return self.replay.gradient(matrix, self.goal).ravel() / self.mean_length
+
     def _exact_loss(self) -> torch.Tensor:
         """Where states are few, dynamic programming gives the gradient with no noise."""
         task = self.expert.env.example.mdp
@@ -174,6 +179,9 @@ class RiskLearner(TorchLearner):
             policy, seen = network.scaled_policy(), network.scaled(self.seen)
             steps = natural_step(policy, seen, self.mass, self.slips, uphill)
             network.assign([m + step for m, step in zip(network.matrices(), steps, strict=True)])
+        elif self.replay and isinstance(self.polish, QuasiNewton) and self.polish.strayed:
+            head = self.polish.summit(self._replayed_gradient)
+            network.assign([head.reshape(self.policy.head.shape)])
         else:
             head = self.polish.next_head(self.policy, basis, self.fastest)
             network.assign([head.reshape(self.policy.head.shape)])

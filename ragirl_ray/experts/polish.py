@@ -1,9 +1,11 @@
 """Converging the last layer, on sampled or exact gradients, and the test of when to stop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.optimize import approx_fprime, least_squares
 
 from ragirl_ray.policies import Policy
 
@@ -13,6 +15,8 @@ DAMPING = 1e-6  # as a share of the first Fisher matrix's trace
 # Successive gradients point against each other when the step overshoots. Holding their cosine
 # here keeps the step a tenth of Newton's, where the iterates' jitter does not bias their mean.
 TARGET_COSINE = -0.05
+PATIENCE = 10  # exact steps with no shorter gradient, before Newton's are tried
+MOST_DIFFERENCED = 40  # entries of a head; each costs a gradient in each of Newton's steps
 
 
 @dataclass
@@ -101,14 +105,37 @@ class QuasiNewton(Polish):
     reach: float = 1.0  # the share of the longest step that is trusted
     shortest: float = np.inf  # of the gradients so far
     flattest: np.ndarray | None = None  # the head that had it
+    metric: np.ndarray | None = None  # and its Fisher matrix
+    waited: int = 0  # steps since then
 
     def observe(self, head: np.ndarray, gradient: np.ndarray, fisher: np.ndarray) -> None:
         super().observe(head, gradient, fisher)
         # The present matrix, since a sharpening policy has far less information than its past.
-        own = np.linalg.solve(fisher + self.damping * np.eye(len(fisher)), gradient)
-        length = float(np.sqrt(abs(gradient @ own)))
+        own = fisher + self.damping * np.eye(len(fisher))
+        length = float(np.sqrt(abs(gradient @ np.linalg.solve(own, gradient))))
+        self.waited += 1
         if length < self.shortest:
-            self.shortest, self.flattest = length, head
+            self.shortest, self.flattest, self.metric, self.waited = length, head, own, 0
+
+    @property
+    def strayed(self) -> bool:
+        """BFGS can step over a shallow summit, onto a ridge that rises for ever."""
+        return self.waited == PATIENCE and len(self.best()) <= MOST_DIFFERENCED
+
+    def summit(self, gradient: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The head near `best()` with the shortest gradient, by trust-region Newton steps."""
+        assert self.metric is not None
+        sizes, axes = np.linalg.eigh(self.metric)
+        start, whitening = self.best(), axes / np.sqrt(np.maximum(sizes, self.damping))
+
+        def slopes(move: np.ndarray) -> np.ndarray:
+            return gradient(start + whitening @ move) @ whitening / self.shortest
+
+        def hessian(move: np.ndarray) -> np.ndarray:
+            return approx_fprime(move, slopes, 1e-3)  # the gradient has float32's digits
+
+        found = least_squares(slopes, np.zeros(len(start)), hessian, x_scale=0.1, max_nfev=6)
+        return start + whitening @ found.x
 
     def next_head(self, policy: Policy, basis: np.ndarray, fastest: float) -> np.ndarray:
         assert self.fisher is not None

@@ -6,7 +6,7 @@ import torch
 
 from ragirl_ray.experts.adam import Adam, flat
 from ragirl_ray.experts.explore import DAMPING, natural_step
-from ragirl_ray.experts.polish import LARGEST_SHIFT, Polish
+from ragirl_ray.experts.polish import LARGEST_SHIFT, PATIENCE, Polish, QuasiNewton
 from ragirl_ray.policies import Policy, log_softmax
 
 
@@ -49,3 +49,14 @@ def test_adam_is_torchs():
             tensor.grad = torch.tensor(slopes)
         optimiser.step()
     assert flat(layers) == pytest.approx(flat([tensor.numpy() for tensor in tensors]), abs=1e-5)
+
+
+def test_newtons_steps_find_the_summit_that_a_stray_climb_left_behind():
+    def gradient(head):
+        return np.array([[-3, 1], [1, -1]]) @ np.tanh(head - [0.2, -0.1])
+
+    polish = QuasiNewton(most_directions=2)
+    for head in [np.zeros(2), *[np.array([5.0, -5.0])] * PATIENCE]:
+        assert not polish.heads or not polish.strayed
+        polish.observe(head, gradient(head), np.diag([1.0, 0.25]))
+    assert polish.strayed and polish.summit(gradient) == pytest.approx([0.2, -0.1], abs=1e-4)
