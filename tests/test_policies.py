@@ -1,8 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from ragirl_ray.policies import CHUNK, Policy
+from ragirl_ray.policies.activation import tanh
 
 
 def network(gaussian):
@@ -84,3 +87,15 @@ def test_the_boxed_density_is_that_of_the_draws_and_its_slopes_are_right():
     for output, step in enumerate(1e-6 * np.eye(14)):
         moved = policy.score(outputs[:, :9] + step[:, None], actions[:9])[0]
         assert (moved - log_density[:9]) / 1e-6 == pytest.approx(slopes[output, :9], abs=1e-3)
+
+
+def test_the_compiled_tanh_is_right_to_rounding_and_keeps_to_its_part_of_an_array(monkeypatch):
+    monkeypatch.setattr("ragirl_ray.policies.activation.NUMPY_IS_QUICK", False)
+    sizes = np.geomspace(1e-30, 30, 3 * 9_001, dtype="f4").reshape(3, -1)
+    whole = np.concatenate([sizes, -sizes])
+    whole[0, 1:4] = np.inf, -np.inf, np.nan
+    expected = whole.astype(float)
+    expected[:, 1:-1] = np.tanh(expected[:, 1:-1])
+    tanh(whole[:, 1:-1])
+    assert "ragirl_ray.policies.compiled" in sys.modules
+    np.testing.assert_allclose(whole, expected, rtol=5e-7)

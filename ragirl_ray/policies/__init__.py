@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.policies import continuous
+from ragirl_ray.policies.activation import tanh
 from ragirl_ray.policies.tangent import Tangent
 
 CHUNK = 2_500  # rows; this many keep the inner layers in the processor's cache
@@ -82,7 +83,7 @@ class Policy:
             inputs[-1][-1 - self._masks : -1] = 1 - observations.T[-self._masks :]
         for layer, below, above in zip(self.hidden, inputs, inputs[1:], strict=False):
             sums = np.matmul(layer, below, out=above[: len(layer)])
-            np.tanh(sums, out=sums)
+            tanh(sums)
 
     def basis(self, observations: np.ndarray) -> np.ndarray:
         return self.forward(observations)[0]
