@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ragirl_ray.risk.gamble import Gamble, mass_below
+from ragirl_ray.risk.gamble import Gamble, before, ranked
 from ragirl_ray.risk.interface import Parameter, Preference, Values
 
 
@@ -34,7 +34,6 @@ class Envelope(Preference):
             lower = np.where(gamble.disturbances == place, values[f"lower:{name}"], lower)
             upper = np.where(gamble.disturbances == place, values[f"upper:{name}"], upper)
         # What the lower bounds leave over goes to the worst outcomes first.
-        room = (upper - lower) * chances
-        spare = 1 - gamble.mean(lower) - mass_below(payoffs, room)
-        added = np.clip(spare, 0, room)
-        return ((lower * chances + added) * payoffs).sum(0)
+        worst_first, room = ranked(payoffs, (upper - lower) * chances)
+        added = np.clip(1 - gamble.mean(lower) - before(room), 0, room)
+        return gamble.mean(lower * payoffs) + (added * worst_first).sum(0)

@@ -40,21 +40,32 @@ def exponential_mean(outcomes: np.ndarray, chances: np.ndarray, rate: Number) ->
     return top + logs / rate
 
 
-def mass_below(outcomes: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """[outcome, ...]: the mass of the outcomes that are worse than each, or equal and earlier."""
-    count = len(outcomes)
-    below = np.zeros(np.broadcast_shapes(outcomes.shape, mass.shape), mass.dtype)
-    if count > 8:  # with fewer, comparing each pair is quicker than sorting
-        order = np.argsort(outcomes, 0, kind="stable")
-        totals = np.take_along_axis(mass, order[:-1], 0).cumsum(0)
-        np.put_along_axis(below, order[1:], totals, 0)
-        return below
-    for i in range(count):
-        for j in range(i):
-            ordered = outcomes[j] <= outcomes[i]
-            below[i] += mass[j] * ordered
-            below[j] += mass[i] * ~ordered
-    return below
+def ranked(outcomes: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Outcomes [outcome, ...] and their mass, from the worst to the best."""
+    if (outcomes[1:] >= outcomes[:-1]).all():
+        return outcomes, mass
+    outcomes, mass = np.broadcast_arrays(outcomes, mass)
+    if len(outcomes) > 5:  # with fewer, swapping neighbours is quicker than sorting
+        order = np.argsort(outcomes, 0)
+        return np.take_along_axis(outcomes, order, 0), np.take_along_axis(mass, order, 0)
+    outcomes, mass = outcomes.copy(), mass.copy()
+    for last in range(1, len(outcomes)):
+        for pair in (slice(i - 1, i + 1) for i in range(last, 0, -1)):
+            swap = outcomes[pair][0] > outcomes[pair][1]
+            for each in outcomes, mass:
+                each[pair] = np.where(swap, each[pair][::-1], each[pair])
+    return outcomes, mass
+
+
+def before(mass: np.ndarray) -> np.ndarray:
+    """[outcome, ...]: the total of the earlier outcomes' mass."""
+    totals = np.zeros(mass.shape)
+    if len(mass) > 16:  # over a shorter first axis, `cumsum` is far slower than the loop
+        np.cumsum(mass[:-1], 0, out=totals[1:])
+        return totals
+    for i in range(1, len(mass)):
+        totals[i] = totals[i - 1] + mass[i - 1]
+    return totals
 
 
 def nudge(values: np.ndarray) -> np.ndarray:

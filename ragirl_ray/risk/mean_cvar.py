@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from ragirl_ray.risk.base import Measure, Number
-from ragirl_ray.risk.gamble import Gamble, mass_below
+from ragirl_ray.risk.gamble import Gamble, before, ranked
 from ragirl_ray.risk.interface import Values
 
 
@@ -25,7 +25,7 @@ class MeanCVaR(Measure):
         return (1 - aversion) * outcomes + aversion * tail
 
     def certainty_equivalent(self, gamble: Gamble, values: Values) -> np.ndarray:
-        room = self.alpha - mass_below(gamble.payoffs, gamble.chances)
-        tail = (np.clip(room, 0, gamble.chances) * gamble.payoffs).sum(0) / self.alpha
+        payoffs, chances = ranked(gamble.payoffs, gamble.chances)
+        tail = (np.clip(self.alpha - before(chances), 0, chances) * payoffs).sum(0) / self.alpha
         mean = gamble.mean(gamble.payoffs)
         return mean + values["aversion"] * (tail - mean)

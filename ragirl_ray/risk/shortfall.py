@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from ragirl_ray.risk.gamble import Gamble, Number
 from ragirl_ray.risk.interface import Parameter, Preference, Values
-from ragirl_ray.risk.prospect import CURVATURE, LOSS_AVERSION
+from ragirl_ray.risk.prospect import CURVATURE, LOSS_AVERSION, power
 
 FAR = 60.0  # in log-odds along a gap: further out, m is at the gap's end to every digit
 
@@ -32,7 +32,7 @@ class Shortfall(Preference):
         low, high = _gap(gamble, *shape)
         width, above = high - low, payoffs > low
         beyond = np.where(above, payoffs - high, low - payoffs)
-        power = np.where(above, shape[1], shape[2])
+        exponent = np.where(above, shape[1], shape[2])
         mass = gamble.chances * np.where(above, 1, shape[0])
         settled = ~(width > 0)
 
@@ -40,8 +40,8 @@ class Shortfall(Preference):
             """The step that would make log(gains / losses) zero."""
             share, left = _share(odds), _share(-odds)
             distance = beyond + width * np.where(above, left, share)
-            terms = mass * distance**power
-            slopes, gain = terms * power / distance, (terms * above).sum(0)
+            terms = mass * power(distance, exponent)
+            slopes, gain = terms * exponent / distance, (terms * above).sum(0)
             loss = (terms * ~above).sum(0)
             slope = (slopes / np.where(above, gain, loss)).sum(0) * width * share * left
             return np.where(settled, 0, np.log(gain / loss) / slope)
@@ -67,19 +67,22 @@ def _share(odds: np.ndarray) -> np.ndarray:
 def _gap(
     gamble: Gamble, aversion: Number, curvature: Number, loss_curvature: Number
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best payoff that m reaches, and the worst that it does not pass."""
+    """The best payoff that m reaches, and the worst that it does not pass, by bisection."""
     payoffs = gamble.payoffs
-    low, high = (
-        np.take_along_axis(payoffs, at(payoffs, 0, keepdims=True), 0)[0]
-        for at in (np.argmin, np.argmax)
-    )
-    for payoff in payoffs:
-        inside = (low < payoff) & (payoff < high)
-        if inside.any():
-            excess = payoffs - payoff
-            gains = np.maximum(excess, 0) ** curvature
-            losses = aversion * np.maximum(-excess, 0) ** loss_curvature
-            reached = gamble.mean(gains - losses) >= 0
-            low = np.where(inside & reached, payoff, low)
-            high = np.where(inside & ~reached, payoff, high)
-    return low, high
+    if len(payoffs) <= 2:
+        return payoffs.min(0), payoffs.max(0)
+    numbers = payoffs[0], gamble.chances[0], aversion, curvature, loss_curvature
+    shape = np.broadcast(*numbers).shape
+    rising = np.broadcast_to(np.sort(payoffs, 0), (len(payoffs), *shape))
+
+    def at(places: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(rising, places[None], 0)[0]
+
+    low, high = np.zeros(shape, int), np.full(shape, len(payoffs) - 1)
+    while (high - low > 1).any():
+        middle = np.asarray((low + high) // 2)
+        excess = payoffs - at(middle)
+        sizes = power(np.abs(excess), np.where(excess > 0, curvature, loss_curvature))
+        reached = gamble.mean(sizes * np.where(excess > 0, 1, -aversion)) >= 0
+        low, high = np.where(reached, middle, low), np.where(reached, high, middle)
+    return at(low), at(high)

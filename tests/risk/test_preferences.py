@@ -19,7 +19,7 @@ def test_every_preference_has_a_definition():
     assert len(risk.measure_names()) == 4
 
 
-@pytest.mark.parametrize("count", [1, 2, 4, 12])
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 12, 40])
 @pytest.mark.parametrize("label", CASES)
 def test_a_certainty_equivalent_is_its_definition(label, count):
     rng = np.random.default_rng(count)
