@@ -61,7 +61,6 @@ def read_evidence(source: Any, options: Options) -> Reading:
         if all(label.isdecimal() and int(label) < dynamics.mdp.actions for label in labels):
             labels = tuple(map(str, range(dynamics.mdp.actions)))  # some may never be taken
     shared = Evidence(Sample.of(first), problem, odds=dynamics)
-    shared = replace(shared, findings=_findings(log.notes, log.doubts))
     groups = {}
     for name, episodes in log.groups.items():
         shared = replace(shared, findings=_findings(log.own_notes.get(name, ()), log.doubts))

@@ -29,12 +29,14 @@ def next_step(results: list[Result], settings: Mapping[str, Any]) -> str:
 def advised(results: list[Result], run: Commands) -> Step:
     """The step that most groups need."""
     fits = [(result, fit) for result in results if (fit := main_fit(result))]
-    main = [(r, fit, rows[0]) for r, fit in fits if (rows := withheld(foremost(fit)))]
+    main = [
+        (r, fit, rows[0]) for r, fit in fits if (rows := _signs(fit) or withheld(foremost(fit)))
+    ]
     lesser = [(r, fit, rows[0]) for r, fit in fits if (rows := withheld(fit.estimates))]
     if blocked := main or lesser:
         reasons = Counter(row.reason for _, _, row in blocked)
         result, fit, row = max(blocked, key=lambda each: reasons[each[2].reason])
-        cause = _cause(fit, row)
+        cause = next(filter(None, (_cause(each, row) for each in (fit, *result.fits))), "")
         named = "--" in cause and not result.env  # a sweep has keys, not options
         cure, command = _named(cause, run) if named else _cure(result, fit, row, run)
         whom = _whom(result, reasons[row.reason], len(results))
@@ -49,6 +51,11 @@ def advised(results: list[Result], run: Commands) -> Step:
 
 def withheld(rows: list[Estimate]) -> list[Estimate]:
     return [row for row in rows if row.verdict in ("not identified", "misfit")]
+
+
+def _signs(fit: Fit) -> list[Estimate]:
+    """An open sign is the first thing to settle, and the easiest."""
+    return [row for row in fit.estimates if row.reason == "sign"]
 
 
 def _whom(first: Result, count: int, total: int) -> str:

@@ -47,7 +47,7 @@ def clause(fit: Fit, estimate: Estimate) -> str:
     kind, of, _ = parsed(estimate.parameter)
     name = parameter_name(of if kind == "median" else estimate.parameter)
     said = f"{name} is {stated(estimate)}"
-    if of == "aversion" and kind in ("preference", "median") and bounds_hold(estimate):
+    if of == "aversion" and kind in ("preference", "median") and settled(estimate):
         per = getattr(_built_in(fit), "unit_power", 0) == 1
         said += f" per unit of {unit(fit)}" if per else f" on {tail(fit)}" * bool(tail(fit))
     return said + where(fit, estimate.parameter)

@@ -26,7 +26,7 @@ def estimate(value, low=None, high=None, verdict="ok", parameter="aversion", **m
 
 
 def held(parameter, value):
-    return Estimate(parameter=parameter, estimate=value, fixed=True)
+    return Estimate(parameter=parameter, estimate=value, low=value, high=value, fixed=True)
 
 
 def fit(aversion, *others, risk="mean-variance", method="gmm", **more):

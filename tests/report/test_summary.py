@@ -280,3 +280,10 @@ def test_an_attitude_that_holds_at_one_level_only_is_not_called_everybodys():
 def test_an_aversion_is_given_with_its_unit_or_its_tail(risk, said):
     text = describe(group(fit(estimate(0.5, 0.4, 0.6), held("weight:pnl", 1), risk=risk)))
     assert text.splitlines()[0].endswith(said)
+
+
+def test_a_sign_that_a_tied_fit_leaves_open_is_the_next_step():
+    first = doubted(fit(estimate(None, -INF, INF), explains="tie"), "unbounded", "No.", "aversion")
+    other = fit(estimate(1, 0, 2), risk="entropic", explains="tie")
+    text = describe(group(first, doubted(other, "sign", "Give --fix weight:profit=1.")))
+    assert "Next: Give --fix weight:profit=1." in text and "Reward = ? * profit" in text
