@@ -11,8 +11,9 @@ from typing import Any
 
 import ray
 
-from ragirl_ray.estimates import Finding, Fit, Result
+from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.experts.settings import Expert
+from ragirl_ray.reasons import Reason
 from ragirl_ray.store.experts import retrained_id
 from ragirl_ray.store.lock import BEAT_SECONDS
 from ragirl_ray.store.record import digest
@@ -61,7 +62,7 @@ def settle(works: list[Work], advance: Callable[[list[Work]], None], display: Di
 
 def marked(result: Result, winner: str) -> Result:
     """The inverse never learns of it: like the truth, it is joined on afterwards."""
-    finding = Finding(code="outdone", sentence=BEATEN.format(winner))
+    finding = Reason.OUTDONE.found(BEATEN.format(winner))
 
     def doubted(fit: Fit) -> Fit:
         if not any(row.verdict for row in fit.estimates):
