@@ -1,7 +1,8 @@
 """`ragirl infer`."""
 
 import sys
-from typing import Annotated
+from contextlib import nullcontext
+from typing import Annotated, get_args
 
 from ragirl_ray.cli.options import (
     Decimal,
@@ -17,13 +18,14 @@ from ragirl_ray.cli.options import (
     one,
     paths,
 )
+from ragirl_ray.errors import InputError
 
 MOST_DESCRIBED = 12  # groups; past that the terminal shows only their tables
 
 
 def infer(
-    log: Log,
     out: Annotated[str, one("DIR", "The folder for the results.")],
+    log: Annotated[Many, get_args(Log)[1]] = None,
     action: Annotated[Many, many("COLUMN", "The decision.")] = None,
     task: Annotated[One, one("FILE|NAME", "The options and their odds; see docs/tasks.md.")] = None,
     episode: Annotated[Many, many("COLUMN", "Which episode a row belongs to.")] = None,
@@ -44,6 +46,11 @@ def infer(
     policy: Annotated[One, one("table|linear|mlp", "Default: the best on held-out rows.")] = None,
     probability: Annotated[Many, many("COLUMN", "Each action's, in sorted order.")] = None,
     dynamics: Annotated[One, one("FILE|ENV", "Known: .npz, a task or an environment.")] = None,
+    agent: Annotated[One, one("MODULE:NAME", "The policy itself; see docs/agents.md.")] = None,
+    env: Annotated[One, one("ENV", "With no log: run --agent in this environment.")] = None,
+    episodes: Annotated[int | None, one("N", "The most to run. Default: while they help.")] = None,
+    horizon: Annotated[int | None, one("N", "The most steps in each. Default: its own.")] = None,
+    seed: Annotated[int | None, one("N", "Of those episodes. Default: 0.")] = None,
     cut_off: Annotated[One, one("EXPRESSION", "Marks unfinished episodes; true for all.")] = None,
     episode_start: Annotated[One, one("CONDITION", "Marks the rows that open an episode.")] = None,
     episode_length: Annotated[int | None, one("N", "Cut a series into such episodes.")] = None,
@@ -53,8 +60,10 @@ def infer(
     decimal: Decimal = None,
     date_order: Annotated[One, one("day-first|month-first", "Likewise.")] = None,
 ) -> None:
-    """Recover the reward and risk aversion behind a log of decisions."""
-    options = {name: value for name, value in locals().items() if name != "log"}
+    """Recover the reward and risk aversion behind a log of decisions, or an agent."""
+    options = {name: value for name, value in locals().items() if name not in ("log", "episodes")}
+    if log and episodes is not None:
+        raise InputError("--episodes is for an agent that is run. Give --env, and no log.")
     options["fix"] = assignments("--fix", fix)
 
     from ragirl_ray.cli.tables import console, print_results
@@ -65,8 +74,10 @@ def infer(
     from ragirl_ray.store.record import read_record
 
     terminal = console()
-    with terminal.status("Fitting"):
-        results = analyse(paths(log), typed=["ragirl", *sys.argv[1:]], **options)
+    with nullcontext() if env else terminal.status("Fitting"):  # a run shows its own progress
+        results = analyse(
+            paths(log) if log else episodes, typed=["ragirl", *sys.argv[1:]], **options
+        )
     print_results(results, method or ())
     commands = Commands.of(Folder(out), read_record(out))
     for result in results if len(results) <= MOST_DESCRIBED else []:

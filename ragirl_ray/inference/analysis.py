@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Result, to_table
 from ragirl_ray.inference.estimation import Fitted, estimate, unfitted
+from ragirl_ray.inference.evidence.agent.players import Player
 from ragirl_ray.inference.evidence.sources import Outputs
 from ragirl_ray.inference.options import Options
 from ragirl_ray.inference.reading import Reading, read_evidence
+from ragirl_ray.inference.running import Running, run_agent
 from ragirl_ray.inference.stored import model_files
 from ragirl_ray.reasons import Reason
 from ragirl_ray.report import write_report
@@ -24,29 +26,38 @@ from ragirl_ray.store.results import write_results
 __all__ = ["analyse", "infer"]
 
 
-def infer(episodes: Any, **options: Any) -> pa.Table:
+def infer(episodes: Any = None, **options: Any) -> pa.Table:
     """What `ragirl infer` does, returning the table of estimates.csv. See `analyse`."""
     return to_table(analyse(episodes, **options))
 
 
 def analyse(
-    episodes: Any, *, out: str | Path | None = None, typed: Sequence[str] = (), **options: Any
+    episodes: Any = None,
+    *,
+    out: str | Path | None = None,
+    typed: Sequence[str] = (),
+    **options: Any,
 ) -> list[Result]:
     """One `Result` for each group of a log, which is a path, a table, arrays or `Episodes`.
 
+    With `env` the agent is run instead, and `episodes` is the most to run.
     The options are the command's. `out` names a folder to write, whose record keeps `typed`.
     """
+    running, options = Running.split(episodes, options)
     asked = Options.of(**options)
     if out is not None:
         check_output(out, "infer")
-    reading = read_evidence(episodes, asked)
-    fitted = fit_groups(reading)
+    if running.env is None:
+        fitted = fit_groups(reading := read_evidence(episodes, asked))
+    else:
+        reading, fitted = run_agent(running, asked, fit_groups)
     results = [
         each.result.model_copy(update={"expert": name})
         for name, each in zip(reading.groups, fitted, strict=True)
     ]
     if out is not None:
-        with claim(out, record := _record(episodes, options, typed, reading, results)) as folder:
+        record = _record(episodes, options, typed, reading, results, running.settings)
+        with claim(out, record) as folder:
             write_results(folder, results)
             publish(folder, model_files(reading, fitted))
             write_report(folder, results, record)
@@ -76,10 +87,11 @@ def _record(
     typed: Sequence[str],
     reading: Reading,
     results: list[Result],
+    running: dict[str, Any],
 ) -> RunRecord:
     options, groups = reading.options, reading.groups.values()
-    title = title_of(source)
-    settings, inputs = options.settings, {title: reading.sha256}
+    title = running.get("env") or title_of(source)
+    settings, inputs = options.settings | running, {title: reading.sha256}
     settings["risk"] = list(dict.fromkeys(fit.risk for each in results for fit in each.fits))
     for name in ("task", "dynamics"):
         if (value := getattr(options, name)) is None:
@@ -90,8 +102,8 @@ def _record(
             inputs[name] = content_digest(value)
         elif Path(value).is_file():
             inputs[name] = file_digest(value)
-    if callable(options.policy):
-        settings["policy"] = "a function"
+    if isinstance(options.policy, Player):
+        settings["policy"] = options.policy.kind
         inputs["policy"] = content_digest(
             [each.policy.values for each in groups if isinstance(each.policy, Outputs)]
         )

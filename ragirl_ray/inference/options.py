@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, Literal, Self, get_args
 
 from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.inference.evidence.agent.players import player_of
 from ragirl_ray.inference.evidence.sources import Family
 from ragirl_ray.readers.logs import Columns
 from ragirl_ray.risk import Preference, preference
@@ -19,7 +20,7 @@ class Options:
     method: tuple[str, ...] = ()
     gamma: float = 1.0
     fix: Mapping[str, float] = field(default_factory=dict)
-    policy: Any = None  # a family's name, or a function of the observations
+    policy: Any = None  # a family's name, a `Player`, or the `Outputs` of one
     probability: tuple[str, ...] = ()
     dynamics: Any = None  # a FiniteMDP, a Task, a file or an environment's name
     task: Task | None = None
@@ -107,7 +108,9 @@ def _texts(option: str, value: Any) -> tuple[str, ...]:
 
 
 def _policy(value: Any) -> Any:
-    if not callable(value) and (value := str(value).lower()) not in get_args(Family):
+    if player := player_of(value):
+        return player
+    if (value := str(value).lower()) not in get_args(Family):
         raise unknown("policy", value, get_args(Family))
     return value
 

@@ -12,7 +12,8 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.checks.odds import MOST_IMPOSSIBLE
 from ragirl_ray.inference.evidence import Evidence, Odds, People, Sample
-from ragirl_ray.inference.evidence.cloning.known import probabilities_of
+from ragirl_ray.inference.evidence.agent.players import Player
+from ragirl_ray.inference.evidence.cloning.known import outputs_of
 from ragirl_ray.inference.evidence.odds.supplied import Finite, read_dynamics
 from ragirl_ray.inference.evidence.sources import Drawn, Exogenous, Outputs, Unknown
 from ragirl_ray.inference.options import Options
@@ -134,8 +135,10 @@ def _joined(
     if options.probability:
         logged = _logged_probabilities(carried.drop_columns(covariates), episodes, labels)
         return replace(evidence, policy=Outputs(logged))
-    if callable(options.policy):
-        return replace(evidence, policy=Outputs(probabilities_of(options.policy, episodes)))
+    if isinstance(options.policy, Player):
+        return replace(evidence, policy=outputs_of(options.policy, episodes))
+    if isinstance(options.policy, Outputs):
+        return replace(evidence, policy=options.policy)
     return evidence
 
 

@@ -2,14 +2,14 @@
 
 import pkgutil
 import re
-import sys
 from functools import cache
-from importlib import import_module, invalidate_caches
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from ragirl_ray.errors import InputError, invalid, unknown
+from ragirl_ray.paths import importing_here
 from ragirl_ray.risk.audit import audit
 from ragirl_ray.risk.base import Measure
 from ragirl_ray.risk.interface import Preference
@@ -74,16 +74,13 @@ def _read(label: str) -> Preference:
 
 
 def _imported(path: str) -> type[Preference]:
-    sys.path.append(here := str(Path.cwd()))  # last, so that it hides no installed package
-    invalidate_caches()
     try:
-        kind = pkgutil.resolve_name(path)
+        with importing_here():
+            kind = pkgutil.resolve_name(path)
     except Exception as error:  # the user's own code may raise anything
         if path in _OWN:
             return _OWN[path]
         raise InputError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
-    finally:
-        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(here)]
     if not (isinstance(kind, type) and issubclass(kind, Preference)):
         raise InputError(f"{path} is not a subclass of ragirl_ray.risk.Preference.")
     if missing := sorted(kind.__abstractmethods__):

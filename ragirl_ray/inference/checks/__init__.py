@@ -6,7 +6,7 @@ from ragirl_ray.estimates import Finding, Fit
 from ragirl_ray.inference.checks import log, odds, policy
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.cloning.simulation import Simulation
-from ragirl_ray.inference.evidence.sources import Exogenous, Outputs
+from ragirl_ray.inference.evidence.sources import Exogenous, Outputs, Played
 
 
 def obstacle(evidence: Evidence) -> Finding | None:
@@ -14,7 +14,13 @@ def obstacle(evidence: Evidence) -> Finding | None:
     if not (evidence.is_log and evidence.drawn):
         return None
     episodes = evidence.episodes
-    return log.constant_scale(episodes, evidence.problem) or log.padding(episodes)
+    found = log.constant_scale(episodes, evidence.problem) or _greedy(evidence)
+    return found or (None if isinstance(evidence.policy, Played) else log.padding(episodes))
+
+
+def _greedy(evidence: Evidence) -> Finding | None:
+    given = evidence.policy
+    return policy.greedy(given, evidence.episodes) if isinstance(given, Outputs) else None
 
 
 def against(evidence: Evidence, fits: list[Fit]) -> Iterator[Sequence[Finding | None]]:
@@ -34,7 +40,7 @@ def against(evidence: Evidence, fits: list[Fit]) -> Iterator[Sequence[Finding | 
 
 def _of_log(evidence: Evidence) -> list[Finding | None]:
     episodes, states, found = evidence.episodes, evidence.states, []
-    if evidence.stated or not evidence.is_log:
+    if evidence.stated or not evidence.is_log or isinstance(evidence.policy, Played):
         return []
     if evidence.drawn:
         found.append(log.late_reward(episodes))
@@ -48,13 +54,16 @@ def _of_log(evidence: Evidence) -> list[Finding | None]:
 def _of_policy(evidence: Evidence) -> list[Finding | None]:
     seen = evidence.observed.policy, evidence.seen
     found = [policy.aimless(*seen)]
+    if isinstance(evidence.policy, Played):
+        return found
     if isinstance(evidence.policy, Outputs):
+        found.append(None if evidence.drawn else _greedy(evidence))
         found.append(policy.miscalibrated(*seen))
     if evidence.is_log:
         found.append(policy.not_gaussian(*seen))
     if evidence.clone:
         choice = evidence.cloning.choice
-        found += [policy.overfitted(choice), policy.outpredicted(choice)]
+        found += [policy.explores(*seen), policy.overfitted(choice), policy.outpredicted(choice)]
         if isinstance(evidence.odds, Simulation):
             found.append(odds.unlike_environment(evidence.episodes, evidence.simulated[1]))
     return found

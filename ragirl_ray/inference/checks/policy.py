@@ -2,16 +2,33 @@
 
 import numpy as np
 from scipy import stats
-from scipy.special import entr
+from scipy.optimize import minimize
+from scipy.special import entr, expit, softmax
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding
+from ragirl_ray.inference.evidence.agent.answers import are_chances
+from ragirl_ray.inference.evidence.agent.exploration import (
+    exploration_rate,
+    is_certain,
+    own_chances,
+)
 from ragirl_ray.inference.evidence.cloning.choice import Choice
-from ragirl_ray.policies import Policy
+from ragirl_ray.inference.evidence.sources import Outputs, Played
+from ragirl_ray.policies import Policy, continuous, log_softmax
 from ragirl_ray.reasons import Reason
 from ragirl_ray.stats.levels import FEW, LEAST_GAIN, REJECTED
 
 MOST_CORRELATION, MOST_SKEW, MOST_KURTOSIS = 0.3, 0.5, 1.5  # of residuals, beyond noise
+ROWS = 20_000  # are enough to show the shape of a policy's chances
+RUN_IT = (
+    "A log of such an agent does not show what its other actions were worth to it. Give --env and "
+    "--agent in place of the log, to have it run."
+)
+FEW_STATES = (
+    "None of its switches lies along a continuous observation, so a range of parameters gives the "
+    "same choices. A log of it, with a finite --dynamics, bounds them."
+)
 
 
 def aimless(policy: Policy, seen: Episodes) -> Finding | None:
@@ -23,6 +40,48 @@ def aimless(policy: Policy, seen: Episodes) -> Finding | None:
     if gain >= LEAST_GAIN:
         return None
     return Reason.FEW_DATA.found("The actions are all but random.", gain)
+
+
+def greedy(given: Outputs, episodes: Episodes) -> Finding | None:
+    """The method reads how an agent hesitates. A greedy one never does, even if it explores."""
+    values, played = given.values, isinstance(given, Played)
+    if (isinstance(given, Played) and given.nudged) or values.ndim != 2:
+        return None
+    if not episodes.discrete:
+        certain, rate = not values[:, values.shape[1] // 2 :].any(), 0.0
+    else:
+        values = values[:: len(values) // ROWS + 1]
+        if not are_chances(values).all():  # they are refused later, by row
+            return None
+        rate = exploration_rate(values)
+        certain = is_certain(own_chances(values, rate))
+    if not (certain or (rate and not played)):
+        return None
+    said = "The policy is greedy" if certain else "The policy has a floor under its chances"
+    said += f": {rate:.1%} of its actions are drawn at random" if rate else ""
+    cure = FEW_STATES if played else RUN_IT
+    return Reason.POLICY.found(f"{said}. {cure}", rate)
+
+
+def explores(policy: Policy, seen: Episodes) -> Finding | None:
+    """Whether a sharper clone, mixed with evenly random actions, predicts clearly better."""
+    if policy.gaussian:
+        return None
+    logits = log_softmax(policy.outputs(seen.observations[seen.choices]).astype(float))
+    taken = seen.actions[seen.choices], np.arange(logits.shape[1])
+
+    def loss(point: np.ndarray) -> float:
+        sharper, rate = softmax(np.exp(point[0]) * logits, 0)[taken], expit(point[1])
+        return -np.log((1 - rate) * sharper + rate / len(logits)).mean()
+
+    best = minimize(loss, [0.5, -3], method="L-BFGS-B", bounds=[(-1, 5), (-15, 1)], tol=1e-6)
+    gain = -logits[taken].mean() - best.fun
+    if gain <= LEAST_GAIN or stats.chi2.sf(2 * gain * len(taken[1]), 2) >= REJECTED:
+        return None
+    if (rate := expit(best.x[1])) * len(taken[1]) < 1:  # it is only sharper than its clone
+        return None
+    said = f"About {rate:.1%} of the actions look drawn at random, as an epsilon-greedy agent's are"
+    return Reason.POLICY.found(f"{said}. {RUN_IT}", gain)
 
 
 def overfitted(choice: Choice) -> Finding | None:
@@ -47,6 +106,7 @@ def not_gaussian(policy: Policy, seen: Episodes) -> Finding | None:
         return None
     mean, log_deviation = np.split(policy.outputs(seen.observations[seen.choices]), 2)
     actions = seen.actions[seen.choices].T
+    actions = actions if policy.box is None else continuous.unsquashed(actions, policy.box)[0]
     residuals = (actions - mean) / np.exp(log_deviation)
     noise = 3 / np.sqrt(residuals.shape[1])
     skew, kurtosis = np.abs(stats.skew(residuals, 1)), np.abs(stats.kurtosis(residuals, 1))

@@ -96,8 +96,8 @@ class Evidence:
         match self.policy:
             case Network(policy):
                 return Observed(policy)
-            case Outputs(values):
-                return Given.of(self.episodes, values)
+            case Outputs() as outputs:
+                return Given.of(self.episodes, outputs)
         return self.cloning.clone
 
     @cached_property

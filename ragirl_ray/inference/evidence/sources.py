@@ -26,6 +26,15 @@ class Outputs:
     """The policy is known by what it gave in each row of the log."""
 
     values: np.ndarray  # [row, action]; for continuous actions, the means and then the deviations
+    box: np.ndarray | None = None  # [low and high, dimension] that such draws are squashed into
+
+
+@dataclass(frozen=True, eq=False)
+class Played(Outputs):
+    """ragirl ran the agent itself, so the recording needs no check."""
+
+    nudged: bool = False  # the agent is greedy, and all the variation in its actions is ragirl's
+    switches: np.ndarray | None = None  # [row, observed]: where its choice changes, if that is near
 
 
 @dataclass(frozen=True)

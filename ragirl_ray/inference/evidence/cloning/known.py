@@ -1,67 +1,57 @@
 """A policy that is known only by what it gives for each logged row."""
 
-import sys
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
+from ragirl_ray.inference.evidence.agent.answers import are_chances
+from ragirl_ray.inference.evidence.agent.players import Player
 from ragirl_ray.inference.evidence.cloning.design import Design, with_history
 from ragirl_ray.inference.evidence.observed import Transformed
+from ragirl_ray.inference.evidence.sources import Outputs, Played
 from ragirl_ray.policies import Policy
 
-ROUNDED = 0.02  # how far logged chances may sum from 1
 LEAST_CHANCE = 1e-12  # stands for none, which has no logarithm
 
 
-def probabilities_of(policy: Callable[..., Any], episodes: Episodes) -> np.ndarray:
-    """What a function or torch module gives for [row, observed]: see `sources.Outputs`."""
-    seen: Any = episodes.observations
-    if (torch := sys.modules.get("torch")) and isinstance(policy, torch.nn.Module):
-        like = next(policy.parameters(), torch.empty(0))
-        with torch.no_grad():
-            given = policy(torch.as_tensor(seen, dtype=like.dtype, device=like.device))
-    else:
-        given = policy(seen)
-    given = getattr(given, "probs", given)  # a torch distribution
-    if hasattr(given, "stddev"):
-        given = given.mean, given.stddev
-    if not episodes.discrete:
-        if not isinstance(given, tuple) or len(given) != 2:
-            raise InputError("policy: for continuous actions, return (mean, standard deviation).")
-        mean, deviation = map(_array, given)
-        mean = mean.reshape(len(mean), -1)
-        if deviation.size == mean.size:
-            deviation = deviation.reshape(mean.shape)
-        return np.hstack(np.broadcast_arrays(mean, deviation))
-    values = _array(given)
-    are_logits = values.ndim == 2 and not _are_chances(values).all()
-    return softmax(values, 1) if are_logits else values
+def outputs_of(player: Player, episodes: Episodes) -> Outputs:
+    """What an agent gives for each row of a log."""
+    if episodes.discrete:
+        return Outputs(player.chances(episodes.observations, _sizes(episodes)))
+    given = player.gaussian(episodes.observations)
+    given = given.moved(*player.stretch) if player.logs_stretched else given
+    return Outputs(np.hstack([given.mean, given.deviation]), given.box)
 
 
-def _array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, float)
-
-
-def _are_chances(rows: np.ndarray) -> np.ndarray:
-    return (rows >= 0).all(1) & (abs(rows.sum(1) - 1) <= ROUNDED)
+def _sizes(episodes: Episodes) -> list[int]:
+    """How many values each dimension of the action has, as far as the log shows."""
+    labels = [label.split(", ") for label in episodes.action_labels]
+    if labels and all(part.isdecimal() for label in labels for part in label):
+        return (np.array(labels, int).max(0) + 1).tolist()
+    return [len(labels) or int(episodes.actions.max()) + 1]
 
 
 @dataclass(frozen=True, eq=False)
 class Given(Transformed):
     """Its gradient is taken in the ways that any network can move: each output's bias, the
-    outputs mixed into each other, and terms that are linear in the observations."""
+    outputs mixed into each other, and terms that are linear in the observations.
+
+    A nudged agent's moves shift its switches, and never sharpen them. So they read the point of
+    the switch, which is the same from either side, in place of the observations.
+    """
 
     design: Design
-    outputs: np.ndarray  # [row, ...]: centred logits; or means, then log deviations
+    outputs: np.ndarray  # [row, ...]: centred logits, and any switches; or means and log deviations
+    free: np.ndarray  # [output, input + 1]: the entries of the head that can move
 
     @classmethod
-    def of(cls, episodes: Episodes, given: np.ndarray) -> Self:
-        _check(episodes, given)
+    def of(cls, episodes: Episodes, source: Outputs) -> Self:
+        _check(episodes, given := source.values)
+        design = Design.of(with_history(episodes, 1))
+        played = source if isinstance(source, Played) else Played(given)
         if episodes.discrete:
             outputs = np.log(np.maximum(given, LEAST_CHANCE))
             outputs -= outputs.mean(1, keepdims=True)
@@ -69,9 +59,20 @@ class Given(Transformed):
         else:
             mean, deviation = np.split(given, 2, 1)
             outputs, passing = np.hstack([mean, np.log(deviation)]), np.eye(given.shape[1])
-        design = Design.of(with_history(episodes, 1))
-        head = np.pad(passing, ((0, 0), (0, design.width + 1)))
-        return cls(Policy((), head, not episodes.discrete), design, outputs)
+        if played.switches is not None:
+            unit = -np.log(LEAST_CHANCE)  # so that no kind of move outweighs the others
+            centre, spread = design.centre[: design.observed], design.spread[: design.observed]
+            switches = (played.switches - centre) / spread
+            outputs, passing = np.hstack([outputs / unit, switches]), passing * unit
+        inputs = outputs.shape[1] + design.width + 1
+        head = np.pad(passing, ((0, 0), (0, inputs - given.shape[1])))
+        free = np.ones(head.shape, bool)
+        if played.switches is not None:
+            free[:, outputs.shape[1] : -1] = False
+        if not episodes.discrete:  # many agents have one deviation for all states
+            free[len(free) // 2 :] = False
+            free[len(free) // 2 :, -1] = not played.nudged
+        return cls(Policy((), head, not episodes.discrete, source.box), design, outputs, free)
 
     @property
     def is_network(self) -> bool:
@@ -79,10 +80,7 @@ class Given(Transformed):
 
     @property
     def movable(self) -> np.ndarray:
-        free = np.ones(self.policy.head.shape, bool)
-        if self.policy.gaussian:  # many agents have one deviation for all states
-            free[len(free) // 2 :, :-1] = False
-        return free.ravel()
+        return self.free.ravel()
 
     def extended(self, episodes: Episodes) -> Episodes:
         rows = with_history(episodes, 1).observations
@@ -105,7 +103,7 @@ def _check(episodes: Episodes, given: np.ndarray) -> None:
             raise InputError(f"The policy needs {width} mean(s), and as many deviations above 0.")
         return
     for fault, bad in (
-        ("are not chances that sum to 1", ~_are_chances(given)),
+        ("are not chances that sum to 1", ~are_chances(given)),
         ("give no chance to the action taken", given[np.arange(len(given)), actions] <= 0),
     ):
         if len(rows := np.arange(len(bad))[made][bad[made]]):

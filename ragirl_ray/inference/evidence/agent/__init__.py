@@ -1,0 +1,1 @@
+"""Somebody else's agent: asked what it would do, or run in its environment."""

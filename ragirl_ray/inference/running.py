@@ -1,0 +1,238 @@
+"""`infer` with no log: runs an agent in its environment, for as long as more episodes help."""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from ragirl_ray.envs.features import SCALAR
+from ragirl_ray.envs.spec import SIBLINGS
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Estimate, Finding, Result
+from ragirl_ray.inference.estimation import Fitted
+from ragirl_ray.inference.evidence.agent.environment import Stage, name_of, takes_nothing
+from ragirl_ray.inference.evidence.agent.players import Player, player_of
+from ragirl_ray.inference.evidence.agent.playing import COPIES, Play, Shard, joined
+from ragirl_ray.inference.options import Options
+from ragirl_ray.inference.reading import Reading, read_evidence
+from ragirl_ray.paths import importing_here
+from ragirl_ray.readers.columns import Columns
+from ragirl_ray.reasons import Reason, note
+from ragirl_ray.terminal import printable
+
+FIRST, GROWTH = 1024, 4  # episodes in the first round, and how many times as many in each next
+LEAST_NARROWING = 1.05  # in a round. Sampling error alone would make it 2
+USUAL_STEPS = 3_000_000  # the most, unless --episodes says otherwise
+MOST_NUMBERS = 100_000_000  # in all the rows together, which a fit holds in memory
+Runner = Callable[[Callable[[Sequence[int]], Iterator[Shard]], range], Iterator[Shard]]
+
+
+@dataclass(frozen=True, eq=False)
+class Running:
+    """The options that say what to run."""
+
+    env: Any = None
+    agent: str | None = None  # where `policy` is to be imported from
+    horizon: int | None = None
+    seed: int | None = None
+    episodes: int | None = None  # the most
+
+    @classmethod
+    def split(cls, episodes: Any, given: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """These, and the other options of `infer`. `episodes` is a log, or how many to run."""
+        names = [each.name for each in fields(cls)]
+        own = {name: given[name] for name in names if given.get(name) is not None}
+        rest = {name: value for name, value in given.items() if name not in names}
+        if isinstance(episodes, Integral | float):
+            own["episodes"] = episodes
+        elif episodes is not None and "env" in own:
+            raise InputError("--env takes the place of a log. With a log, give it as --dynamics.")
+        elif episodes is None and "env" not in own:
+            raise InputError("Give a log; or --env and --agent, to have the agent run.")
+        for name in own.keys() - {"env", "agent"}:
+            if "env" not in own:
+                raise InputError(f"--{name} is for an agent that is run. Give --env, and no log.")
+            least = int(name != "seed")
+            if not isinstance(own[name], Integral) or own[name] < least:
+                raise InputError(f"--{name} is a whole number from {least}, not {own[name]!r}.")
+            own[name] = int(own[name])
+        if "agent" in own:
+            if rest.get("policy") is not None:
+                raise InputError("--agent gives the policy. Leave out --policy.")
+            rest["policy"] = _imported(own["agent"])
+        return cls(**own), rest
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For the record. They name code, so they are never taken back from a folder."""
+        given = vars(self) | {"env": None if self.env is None else name_of(self.env)}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def _imported(name: Any) -> Any:
+    """A policy, or a class or function with no arguments that makes one."""
+    if not isinstance(name, str) or ":" not in name:
+        raise InputError(f"--agent takes package.module:name, not {name!r}.")
+    try:
+        with importing_here():
+            found = pkgutil.resolve_name(name)
+            own = player_of(found)
+            found = found() if own and own.ask is found and takes_nothing(found) else found
+    except InputError:
+        raise
+    except Exception as error:  # the user's own code may raise anything
+        raise InputError(f"{name} cannot be loaded: {type(error).__name__}: {error}") from error
+    if not player_of(found):
+        raise InputError(f"--agent {name} is a {type(found).__name__}, which is no policy.")
+    return found
+
+
+def run_agent(
+    running: Running, options: Options, fit: Callable[[Reading], list[Fitted]]
+) -> tuple[Reading, list[Fitted]]:
+    """Fits ever more episodes. The rounds depend on the results alone, and not on the machine."""
+    _check(options)
+    stage = Stage.of(running.env, options.columns.feature, running.horizon)
+    play = Play(options.policy, stage, running.seed or 0)
+    play, trial = play.suited(may_nudge=not options.fix.get("temperature"))
+    most, cuts = _most(running.episodes, trial), _cuts(options.columns.cut_off)
+    options, notes = _completed(options, play), _notes(play)
+    shards: list[Shard] = []
+    count, before = min(FIRST, most), None
+    console = Console(stderr=True, markup=False, highlight=False)
+    with _runner(console) as run:
+        while True:
+            with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+                numbers = range(len(shards), -(-count // COPIES))
+                label = f"Running to {count:,} episodes"
+                shards += bar.track(run(play.shards, numbers), len(numbers), description=label)
+                bar.add_task("Fitting", total=None)
+                episodes, played = joined(shards, count)
+                cut_off = cuts & (episodes.lengths == stage.spec.example.horizon)
+                given = replace(options, columns=Columns(), policy=played)
+                reading = read_evidence(replace(episodes, cut_off=cut_off), given)
+                groups = {name: replace(e, findings=notes) for name, e in reading.groups.items()}
+                fitted = fit(reading := replace(reading, groups=groups))
+            result = fitted[0].result
+            console.print(printable(f"{count:,} episodes: {_shown(result)}"), soft_wrap=True)
+            if count == most or _settled(before, result):
+                return replace(reading, options=options), fitted
+            count, before = min(GROWTH * count, most), result
+
+
+def _check(options: Options) -> None:
+    if not isinstance(options.policy, Player):
+        raise InputError("--env needs the agent to run: give --agent, or in Python policy=.")
+    given = vars(options.columns) | {n: getattr(options, n) for n in ("task", "dynamics", "person")}
+    for name in sorted(given.keys() - {"feature", "cut_off"}):
+        if given[name] not in (None, ()):
+            option = name.replace("_", "-")
+            raise InputError(f"--env takes the place of a log. Leave out --{option}.")
+    for name in (name for name in options.columns.feature if "=" in name):
+        raise InputError(f"With --env, --feature names a key of info, and cannot be {name!r}.")
+
+
+def _cuts(cut_off: str | None) -> bool:
+    if (text := (cut_off or "false").strip().lower()) not in ("true", "false"):
+        raise InputError("With --env, --cut-off is true or false: whether the horizon cuts short.")
+    return text == "true"
+
+
+def _most(asked: int | None, trial: Episodes) -> int:
+    """Episodes, in whole groups of siblings."""
+    steps = trial.lengths.mean()
+    outputs = trial.actions.max() + 1 if trial.discrete else 2 * trial.actions.shape[1]
+    width = 2 * trial.observations.shape[1] + outputs + trial.features.shape[1] + 4
+    room = int(MOST_NUMBERS / width / steps)
+    if (asked or COPIES) > room:
+        raise InputError(f"Only {room:,} such episodes fit in memory. Give fewer --episodes.")
+    most = asked or min(max(int(USUAL_STEPS / steps), FIRST), FIRST * GROWTH**4, room)
+    return most + -most % SIBLINGS
+
+
+def _completed(options: Options, play: Play) -> Options:
+    """With what the environment and the agent say of themselves, where the user has not."""
+    fix, player = dict(options.fix), play.player
+    if play.stage.features == (SCALAR,):
+        fix.setdefault(f"weight:{SCALAR}", 1.0)
+    if play.manner.nudged:
+        if fix.setdefault("temperature", 0.0):
+            raise InputError(
+                "The agent never varies. Leave out the --fix of its temperature."
+            )
+        if not any(fix.get(f"weight:{name}") for name in play.stage.features):
+            raise InputError(
+                "The agent is greedy, and where it switches does not show which way up its reward "
+                f"is. Give one weight, as in --fix weight:{play.stage.features[0]}=1."
+            )
+    gamma = player.gamma if options.gamma is None else options.gamma
+    return replace(options, fix=fix, gamma=gamma)
+
+
+def _notes(play: Play) -> tuple[Finding, ...]:
+    spec, manner = play.stage.spec, play.manner
+    said = {
+        f"The agent takes {manner.exploration:.2%} of its actions at random. Those steps count as "
+        "the environment's doing.": manner.exploration > 0,
+        "The agent is greedy, or nearly so. It was read from where it switches between actions, "
+        "by tossing a coin near each switch.": manner.reach is not None,
+        "The agent's actions never vary. It was read by adding a little noise to them.": (
+            manner.jitter is not None
+        ),
+        f"{spec.name} ignores the seed given to reset, so episodes share no draws, and another run "
+        "will differ.": spec.users_code and not spec.survey.seeded,
+    }
+    return tuple(note("read", sentence) for sentence, holds in said.items() if holds)
+
+
+def _watched(result: Result) -> list[Estimate]:
+    """The best fit's own parameters, such as its aversion; or else all that are free."""
+    free = [row for row in result.fits[0].estimates if not row.fixed]
+    return [r for r in free if r.parameter != "temperature" and ":" not in r.parameter] or free
+
+
+def _shown(result: Result) -> str:
+    rows = [row for row in _watched(result) if row.bounded]
+    said = (f"{r.parameter} {r.estimate:.3g} ({r.low:.3g} to {r.high:.3g})" for r in rows)
+    return f"{result.fits[0].risk}, {', '.join(said)}" if rows else "no interval yet"
+
+
+def _settled(before: Result | None, now: Result) -> bool:
+    """Whether no interval is still narrowing, or more episodes cannot mend what is wrong."""
+    codes = {finding.code for finding in now.fits[0].findings}
+    if now.error and Reason.FEW_DATA not in codes:
+        return True
+    same = [fit for fit in before.fits if fit.risk == now.fits[0].risk] if before else []
+    earlier = {row.parameter: row for fit in same[:1] for row in fit.estimates}
+    return bool(same) and not any(_narrows(earlier.get(r.parameter), r) for r in _watched(now))
+
+
+def _narrows(before: Estimate | None, now: Estimate) -> bool:
+    """An interval to one side of 0 grows with its estimate, so it is judged by its ends' ratio."""
+    if not (before and before.bounded and now.bounded):
+        return True
+    ends = np.array([before.ends, now.ends])
+    widths = np.ptp(np.log(abs(ends)) if (ends > 0).all() or (ends < 0).all() else ends, axis=1)
+    return bool(widths[0] > LEAST_NARROWING * widths[1])
+
+
+@contextmanager
+def _runner(console: Console) -> Iterator[Runner]:
+    """Ray's tasks if this process has joined a cluster, or has been told of one."""
+    ray = sys.modules.get("ray")
+    if not (ray and ray.is_initialized()) and os.environ.get("RAY_ADDRESS", "local") == "local":
+        yield lambda work, numbers: work(numbers)
+        return
+    from ragirl_ray.rllib.tasks import spreading
+
+    with spreading(lambda text: console.print(printable(text))) as run:
+        yield run
