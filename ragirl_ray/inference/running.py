@@ -84,9 +84,10 @@ def _imported(name: Any) -> Any:
         raise InputError(f"--agent takes package.module:name, not {name!r}.")
     try:
         with importing_here():
-            found = pkgutil.resolve_name(name)
+            found: Any = pkgutil.resolve_name(name)
             own = player_of(found)
-            found = found() if own and own.ask is found and takes_nothing(found) else found
+            makes = bool(own and own.ask is found and takes_nothing(found))
+            found = found() if makes else found
     except InputError:
         raise
     except Exception as error:  # the user's own code may raise anything
@@ -101,7 +102,7 @@ def run_agent(
 ) -> tuple[Reading, list[Fitted]]:
     """Fits ever more episodes. The rounds depend on the results alone, and not on the machine."""
     _check(options)
-    stage = Stage.of(running.env, options.columns.feature, running.horizon)
+    stage = Stage.of(running.env, options.columns.feature, running.horizon).sharing_draws()
     play = Play(options.policy, stage, running.seed or 0)
     play, trial = play.suited(may_nudge=not options.fix.get("temperature"))
     most, cuts = _most(running.episodes, trial), _cuts(options.columns.cut_off)
@@ -117,7 +118,7 @@ def run_agent(
                 shards += bar.track(run(play.shards, numbers), len(numbers), description=label)
                 bar.add_task("Fitting", total=None)
                 episodes, played = joined(shards, count)
-                cut_off = cuts & (episodes.lengths == stage.spec.example.horizon)
+                cut_off = cuts & (episodes.lengths == stage.horizon)
                 given = replace(options, columns=Columns(), policy=played)
                 reading = read_evidence(replace(episodes, cut_off=cut_off), given)
                 groups = {name: replace(e, findings=notes) for name, e in reading.groups.items()}
@@ -166,9 +167,7 @@ def _completed(options: Options, play: Play) -> Options:
         fix.setdefault(f"weight:{SCALAR}", 1.0)
     if play.manner.nudged:
         if fix.setdefault("temperature", 0.0):
-            raise InputError(
-                "The agent never varies. Leave out the --fix of its temperature."
-            )
+            raise InputError("The agent never varies. Leave out the --fix of its temperature.")
         if not any(fix.get(f"weight:{name}") for name in play.stage.features):
             raise InputError(
                 "The agent is greedy, and where it switches does not show which way up its reward "
@@ -179,7 +178,7 @@ def _completed(options: Options, play: Play) -> Options:
 
 
 def _notes(play: Play) -> tuple[Finding, ...]:
-    spec, manner = play.stage.spec, play.manner
+    stage, manner = play.stage, play.manner
     said = {
         f"The agent takes {manner.exploration:.2%} of its actions at random. Those steps count as "
         "the environment's doing.": manner.exploration > 0,
@@ -188,8 +187,8 @@ def _notes(play: Play) -> tuple[Finding, ...]:
         "The agent's actions never vary. It was read by adding a little noise to them.": (
             manner.jitter is not None
         ),
-        f"{spec.name} ignores the seed given to reset, so episodes share no draws, and another run "
-        "will differ.": spec.users_code and not spec.survey.seeded,
+        f"{stage.spec.name} ignores the seed given to reset, so episodes share no draws, and "
+        "another run will differ.": not stage.seeded,
     }
     return tuple(note("read", sentence) for sentence, holds in said.items() if holds)
 

@@ -91,7 +91,8 @@ class Acting:
 
         every = np.arange(len(rows))
         ahead, behind = choice(np.tile(every, 2), np.repeat([1, -1], len(rows))).reshape(2, -1)
-        other, far = np.where(ahead != best, ahead, behind), np.where(ahead != best, 1.0, -1.0)
+        other = np.array(np.where(ahead != best, ahead, behind))
+        far = np.where(ahead != best, 1.0, -1.0)
         near, index = np.zeros(len(rows)), np.flatnonzero(other != best)
         for _ in range(HALVINGS if len(index) else 0):
             found = choice(index, middle := (near + far)[index] / 2)

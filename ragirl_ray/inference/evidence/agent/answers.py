@@ -53,7 +53,8 @@ def chances_of(given: Any, sizes: Sequence[int], least: Any = 0) -> np.ndarray:
         ones = array(given.probs).astype(float)
         given = np.stack([1 - ones, ones], -1)
     given = getattr(given, "probs", given)  # a torch distribution
-    if isinstance(given, list | tuple) and np.ndim(getattr(given[0], "probs", given[0])) > 1:
+    first: Any = given[0] if isinstance(given, list | tuple) and given else 0
+    if hasattr(first, "probs") or np.ndim(first) > 1:
         return _joint([chances_of(part, ()) for part in given])
     values = array(given)
     if values.dtype.kind not in "biuf" or not values.ndim:

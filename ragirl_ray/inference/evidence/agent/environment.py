@@ -37,8 +37,10 @@ class Stage:
 
     spec: envs.EnvSpec
     features: tuple[str, ...]
-    source: Any = None  # an environment, or what makes one, where it has no name to be built from
-    open_ended: bool = False  # nothing gave a horizon, so every episode must end by itself
+    source: Any  # an environment, or what makes one; None where it is built from its name
+    horizon: int
+    open_ended: bool  # nothing gave a horizon, so every episode must end by itself
+    seeded: bool  # equal seeds give equal draws
 
     @classmethod
     def of(cls, env: Any, features: Sequence[str], horizon: int | None) -> Self:
@@ -54,13 +56,18 @@ class Stage:
         with _known_as(name, source):
             open_ended = not (own or horizon or _has_limit(name))
             spec = _resolved(name, None if own else names, MOST_STEPS if open_ended else horizon)
+            seeded = not spec.users_code or spec.survey.seeded
         if own:
             for strange in set(names) - {SCALAR, *(known := spec.example.feature_names)}:
                 raise unknown(f"feature of {name}:", strange, [*known, SCALAR])
-        else:  # a table or a vector environment would not share its draws
-            spec = spec.model_copy(update={"traits": (*spec.traits, "stepped")})
-            spec.__dict__.pop("finite", None)
-        return cls(spec, names, source, open_ended)
+        return cls(spec, names, source, spec.example.horizon, open_ended, seeded)
+
+    def sharing_draws(self) -> Self:
+        """Stepped copy by copy: a table or a vector environment is faster, but has no siblings."""
+        if not self.spec.users_code:
+            return self
+        settings = self.spec.model_dump() | {"traits": (*self.spec.traits, "stepped")}
+        return replace(self, spec=envs.EnvSpec.model_validate(settings))
 
     @contextmanager
     def built(self, copies: int) -> Iterator["Batch"]:

@@ -125,7 +125,8 @@ def _of_sb3(network: Any, normaliser: Any, gamma: float | None) -> Player:
 def _sb3_answer(network: Any, seen: Any) -> Any:
     if hasattr(network, "get_distribution"):  # PPO and A2C
         given = network.get_distribution(seen).distribution
-    elif hasattr(actor := getattr(network, "actor", None), "get_action_dist_params"):  # SAC
+    elif hasattr(getattr(network, "actor", None), "get_action_dist_params"):  # SAC
+        actor = network.actor
         mean, log_deviation, more = actor.get_action_dist_params(seen)
         given = actor.action_dist.proba_distribution(mean, log_deviation, **more).distribution
     else:  # DQN, DDPG and TD3 learn the value of acting greedily
@@ -153,7 +154,7 @@ def _connector(connector: Any) -> Callable[[np.ndarray], np.ndarray] | None:
     """What it does to a batch. RLlib's own pipeline would need an episode object for each row."""
     name, space = type(connector).__name__, connector.input_observation_space
     if name == "FlattenObservations" and isinstance(space, gym.spaces.Discrete):
-        return lambda rows: rows == space.start + np.arange(space.n)
+        return lambda rows: rows - space.start == np.arange(int(space.n))
     if name in PLAIN_CONNECTORS:
         return None
     if name == "MeanStdFilter" and isinstance(space, gym.spaces.Box):
