@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.policies import Policy
 
 
 class Actor(Protocol):
@@ -18,6 +19,7 @@ def rollout(env: Any, policy: Actor, seed: int | tuple[int, ...], **options: boo
 
     The result is a function of the policy, the seed and the number of copies.
     """
+    env = policy.watching(env) if isinstance(policy, Policy) else env
     env_seed, action_seed = np.random.SeedSequence(seed).generate_state(2)
     rng, count = np.random.default_rng(action_seed), env.num_envs
     observation, _ = env.reset(seed=int(env_seed), options=options)

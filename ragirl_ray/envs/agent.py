@@ -12,18 +12,21 @@ from ragirl_ray.envs.spaces import MASK, Spaces
 from ragirl_ray.envs.spec import EnvSpec
 from ragirl_ray.errors import InputError
 from ragirl_ray.policies import Policy
+from ragirl_ray.policies.encoded import Recall
 
 
 @dataclass(frozen=True, eq=False)
 class Agent:
     """Each method takes one observation or a batch of them, and the step, which counts from 0.
 
-    `info` is the environment's, or a list of them, and matters only for its action mask.
+    `info` is the environment's, or a list of them, and matters only for its action mask. An expert
+    with an LSTM must be given each episode's steps in order.
     """
 
     env: EnvSpec
     policy: Policy
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    _recall: Recall = field(default_factory=Recall, init=False, repr=False)
 
     def act(self, observation: Any, step: Any, info: Any = None) -> Any:
         """An action drawn from the policy, as the environment's `step` takes it."""
@@ -61,7 +64,7 @@ class Agent:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"That is no observation of {self.env.name}: {error}") from None
-        return np.array(seen, np.float32), single
+        return self._recall.shown(self.policy, np.array(seen, np.float32), steps), single
 
     def _is_single(self, observation: Any) -> bool:
         if self.env.task:

@@ -132,6 +132,7 @@ def resolve(
     folder: Path,
     weights: dict[str, float] | None = None,
     horizon: int | None = None,
+    most_observed: int = MOST_OBSERVED,
 ) -> EnvSpec:
     """Checks the settings by building one copy. Paths in them are relative to `folder`."""
     _check_size("horizon", horizon or 0, MOST_STEPS)
@@ -155,7 +156,7 @@ def resolve(
     else:
         spec = EnvSpec(name=name, **own)
     try:
-        spec = _surveyed(spec) if spec.users_code else spec
+        spec = _surveyed(spec, most_observed) if spec.users_code else spec
         env = spec.example
     except InputError:
         raise
@@ -163,16 +164,16 @@ def resolve(
         raise InputError(f"env: {name} failed to run: {type(error).__name__}: {error}") from error
     _check_size("horizon", env.horizon, MOST_STEPS)
     _check_size("weights", len(env.weights), MOST_FEATURES)
-    _check_size("env: observed numbers", env.single_observation_space.shape[0], MOST_OBSERVED)  # type: ignore[index]
+    _check_size("env: observed numbers", env.single_observation_space.shape[0], most_observed)  # type: ignore[index]
     if not env.weights[0]:
         raise InputError("weights: the first sets the reward's scale, so it cannot be 0.")
     return spec
 
 
-def _surveyed(spec: EnvSpec) -> EnvSpec:
+def _surveyed(spec: EnvSpec, most_observed: int) -> EnvSpec:
     survey = spec.survey
     _check_size("horizon", survey.spaces.horizon, MOST_STEPS)
-    _check_size("env: observed numbers", survey.spaces.observed, MOST_OBSERVED)
+    _check_size("env: observed numbers", survey.spaces.observed, most_observed)
     if survey.found_features().keyed:
         spec = EnvSpec.model_validate(spec._fields | {"traits": (*spec.traits, "keyed")})
     survey = spec.survey

@@ -8,6 +8,7 @@ from ragirl_ray.experts.settings import Expert
 from ragirl_ray.rollout import rollout
 
 PARTS = 16  # of each sample, whose values are compared by rank: risk measures have heavy tails
+MOST_NUMBERS = 256_000_000  # observed in one part, which images would pass
 CHANCE_STREAM = 2  # of the expert's seeds
 UNFINISHED = (
     "No episode finished before the horizon, although this environment's can. If the expert should "
@@ -35,7 +36,9 @@ def training_warnings(expert: Expert, episodes: Episodes) -> list[str]:
 
 def _beats_chance(expert: Expert, episodes: Episodes) -> bool:
     """Parts are equal, since a risk measure is biased in few episodes, and a batch at most."""
-    size = min(len(episodes) // PARTS // SIBLINGS * SIBLINGS, expert.batch_episodes)
+    example = expert.env.example
+    room = MOST_NUMBERS // (example.horizon * example.single_observation_space.shape[0])  # type: ignore[index]
+    size = min(len(episodes) // PARTS, expert.batch_episodes, room) // SIBLINGS * SIBLINGS
     if not size:
         return True
     env, value = expert.env.build(size), expert.objective.value

@@ -6,7 +6,7 @@ Arrays here put the row last, so that every sum over actions runs along whole ve
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -14,6 +14,7 @@ import safetensors.numpy
 from ragirl_ray.errors import InputError
 from ragirl_ray.policies import continuous
 from ragirl_ray.policies.activation import tanh
+from ragirl_ray.policies.body import Body
 from ragirl_ray.policies.tangent import Tangent
 
 CHUNK = 2_500  # rows; this many keep the inner layers in the processor's cache
@@ -170,21 +171,33 @@ class Policy:
         hidden: tuple[np.ndarray, ...] = tuple(layer.astype(dtype) for layer in self.hidden)
         return replace(self, hidden=hidden, head=self.head.astype(dtype))
 
-    def to_bytes(self) -> bytes:
-        """A safetensors file; docs/formats.md names its arrays."""
+    def watching(self, env: Any) -> Any:
+        """A batched environment, with its observations as this policy's episodes hold them."""
+        return env
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """docs/formats.md names them."""
         arrays = {f"hidden.{i}": layer for i, layer in enumerate(self.hidden)}
         arrays["gaussian" if self.gaussian else "masked" if self.masked else "softmax"] = self.head
         if self.box is not None:
             arrays["box"] = self.box
-        return safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
+        return arrays
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def to_bytes(self) -> bytes:
+        arrays = {name: np.ascontiguousarray(values) for name, values in self.arrays().items()}
+        return safetensors.numpy.save(arrays)
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Policy":
+        from ragirl_ray.policies.encoded import Encoded  # a subclass
+
         arrays = safetensors.numpy.load(data)
         depth = sum(name.startswith("hidden.") for name in arrays)
         hidden = tuple(arrays[f"hidden.{i}"] for i in range(depth))
         kind = next((name for name in ("gaussian", "masked") if name in arrays), "softmax")
-        return cls(hidden, arrays[kind], kind == "gaussian", arrays.get("box"), kind == "masked")
+        own = hidden, arrays[kind], kind == "gaussian", arrays.get("box"), kind == "masked"
+        body = Body.among(arrays)
+        return Encoded(*own, body=body, kept=arrays.get("kept")) if body.layers else Policy(*own)
 
 
 def log_softmax(outputs: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import ALL_MODULES
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
 from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics import LEARNER_RESULTS
 from ray.tune.search.sample import Domain
@@ -20,7 +21,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.rllib.learner import RESULTS, RiskAverseLearner
 from ragirl_ray.rllib.progress import with_progress
 from ragirl_ray.rllib.runner import RiskAverseRunner
-from ragirl_ray.rllib.settings import Settings, checked_measure
+from ragirl_ray.rllib.settings import Settings, check_kind, checked_measure
 
 
 def risk_averse(
@@ -46,13 +47,15 @@ def risk_averse(
     """
     if not isinstance(config, PPOConfig):
         raise InputError(f"risk_averse takes a PPOConfig, not {type(config).__name__}.")
+    check_kind(config)
     given = {"risk": risk, "aversion": aversion, "temperature": temperature}
     given |= {"progress": progress, "risk_episodes": risk_episodes}
     if not any(isinstance(value, Domain | dict) for value in given.values()):
         Settings.checked(given)  # a search space is checked in each trial
     if isinstance(risk, str) and ":" in risk:
         given["risk"] = checked_measure(risk)  # found from this process's folder
-    runner = _mixed(RiskAverseRunner, config.env_runner_cls or SingleAgentEnvRunner)
+    stock = OfflineSingleAgentEnvRunner if config.output else SingleAgentEnvRunner
+    runner = _mixed(RiskAverseRunner, config.env_runner_cls or stock)
     learner = _mixed(RiskAverseLearner, config._learner_class or PPOTorchLearner)
     hooks = [f for f in force_list(config.callbacks_on_algorithm_init) if f is not on_init]
     config.update_from_dict(given)

@@ -43,7 +43,13 @@ class RiskAverseRunner(SingleAgentEnvRunner):
         if self._joining:
             fragment = self.config.get_rollout_fragment_length(self.worker_index)
             kwargs["num_timesteps"] = fragment * self.num_envs
-        return super().sample(**kwargs)
+        try:
+            return super().sample(**kwargs)
+        except RuntimeError as error:  # such as torch's, for a layer of a fixed size
+            if self.risk.progress and not self.num_env_steps_sampled_lifetime:
+                space = self._env_to_module.observation_space
+                error.add_note(f"With its progress, an observation is in {space}. {UNSHOWN}")
+            raise
 
     def _sample(self, **kwargs: Any) -> list[Any]:
         if not self._joining:

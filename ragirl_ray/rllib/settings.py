@@ -80,9 +80,8 @@ class Settings:
                 raise InputError(
                     f"The {name} that risk_averse set was replaced. Set yours before calling it."
                 )
-        for refused, reason in _refusals(config):
-            if refused:
-                raise InputError(f"risk_averse cannot honour {reason}")
+        check_kind(config)
+        _check_options(config)
         return cls.checked({name: getattr(config, name) for name in NAMES}, config.gamma)
 
 
@@ -92,7 +91,21 @@ def checked_measure(risk: Any) -> Measure:
     return measure(risk)
 
 
-def _refusals(config: Any) -> list[tuple[bool, str]]:
+def _refuse(*cases: tuple[Any, str]) -> None:
+    for reason in (reason for refused, reason in cases if refused):
+        raise InputError(f"risk_averse cannot honour {reason}")
+
+
+def check_kind(config: Any) -> None:
+    """What no search space would vary, and so can be refused before anything is built."""
+    _refuse(
+        (not config.enable_env_runner_and_connector_v2, "the old API stack."),
+        (config.is_multi_agent, "several agents: a measure judges one agent's return."),
+        (config.is_offline, "offline input: it needs the policy's own episodes."),
+    )
+
+
+def _check_options(config: Any) -> None:
     training = not config.in_evaluation
     defaults = (
         config.add_default_connectors_to_env_to_module_pipeline
@@ -100,12 +113,11 @@ def _refusals(config: Any) -> list[tuple[bool, str]]:
     )
     shared = config.merge_env_runner_states and config.broadcast_env_runner_states
     whole = config.batch_mode == "complete_episodes" and config.lambda_ == 1
-    return [
-        (not config.enable_env_runner_and_connector_v2, "the old API stack."),
-        (config.is_multi_agent, "several agents: a measure judges one agent's return."),
-        (config.is_offline, "offline input: it needs the policy's own episodes."),
+    stock = config.env_runner_cls.__module__.startswith(__package__)
+    _refuse(
+        (config.output and stock, "`output` that is set after it is called. Set that first."),
         (not 0 < config.gamma <= 1, f"gamma={config.gamma}: it must be above 0 and at most 1."),
-        (bool(config.clip_rewards), "clip_rewards. Clip them in the environment."),
+        (config.clip_rewards, "clip_rewards. Clip them in the environment."),
         (not defaults, "pipelines without RLlib's default connectors."),
         (training and not config.explore, "explore=False in training."),
         (
@@ -117,4 +129,4 @@ def _refusals(config: Any) -> list[tuple[bool, str]]:
             training and config.num_env_runners > 0 and bool(config.progress) and not shared,
             "runners whose states are not merged and broadcast: they scale `progress` together.",
         ),
-    ]
+    )

@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ragirl_ray.errors import InputError
 from ragirl_ray.store.folder import Folder, draft_name
 from ragirl_ray.sweep.job import Bundle
-from ragirl_ray.sweep.plan import Plan
+from ragirl_ray.sweep.plan import Plan, room_for
 from ragirl_ray.sweep.tasks import Failure
 
 PROBE_SECONDS = 120
@@ -37,7 +37,9 @@ def check_resources(plans: list[Plan]) -> list[str]:
     needs = {(k, in_words(need.bundle)): need.bundle for p in plans for k, need in p.resources}
     nodes = [node["Resources"] for node in live_nodes()]
     unmet = {key: need for key, need in needs.items() if not fits(need, nodes)}
-    later = ray.get(_node_types.remote(ray.get_runtime_context().gcs_address)) if unmet else []
+    crowded = [plan for plan in plans if _is_crowded(plan, nodes)]
+    address = ray.get_runtime_context().gcs_address
+    later = ray.get(_node_types.remote(address)) if unmet or crowded else []
     for (kind, words), need in unmet.items():
         if later is not None and not fits(need, later):
             most = {name: max(node.get(name, 0) for node in nodes + later) for name in need}
@@ -45,7 +47,19 @@ def check_resources(plans: list[Plan]) -> list[str]:
                 f"resources.{kind}: no node can ever give {words}. "
                 f"The most on any node is {in_words(most)}."
             )
+    for _, *runners in (plan.trial_bundles(nodes) for plan in crowded):
+        if later is not None and not fits(runners[0], later):
+            raise InputError(
+                f"rllib.num_env_runners: each of {len(runners)} needs {in_words(runners[0])}, and "
+                f"the cluster has room for {room_for(runners[0], nodes)}."
+            )
+        unmet["runner", in_words(runners[0])] = runners[0]
     return sorted({words for _, words in unmet})
+
+
+def _is_crowded(plan: Plan, nodes: list[Bundle]) -> bool:
+    runners = plan.trial_bundles(nodes)[1:]
+    return bool(runners) and room_for(runners[0], nodes) < len(runners)
 
 
 @ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})

@@ -9,6 +9,7 @@ from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.gridworld import Gridworld
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Estimate, Fit, Route
+from ragirl_ray.experts.ppo.settings import PPOExpert
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import estimation
 from ragirl_ray.inference.estimators.gmm import replica
@@ -35,8 +36,10 @@ class Inversion(BaseModel):
         for method in self.methods:
             if method not in METHODS:
                 raise unknown("name in methods:", method, METHODS)
-            if method in (*CLASSIC, "likelihood") and expert.env.example.mdp is None:
-                raise InputError(f"methods: {method} needs few states, as the gridworld has.")
+            if method in (*CLASSIC, "likelihood") and _task(expert) is None:
+                raise InputError(
+                    f"methods: {method} needs few states, as the gridworld has, and no LSTM."
+                )
         self.problem(expert).check(list(self.measures(expert)))
 
     def measures(self, expert: Expert) -> list[risk.Measure]:
@@ -51,7 +54,7 @@ def invert_expert(
 ) -> list[Fit]:
     """Of the environment, the evidence takes only the features' names and the observation space."""
     env, measures, methods = expert.env.example, inversion.measures(expert), inversion.methods
-    grid = None if env.mdp is None else grid_of(env.mdp)
+    grid = None if (task := _task(expert)) is None else grid_of(task)
     evidence = Evidence(sample, inversion.problem(expert), Network(policy, grid))
     whole = expert.training.step == "adam"  # every layer was converged, as in the thesis
     replicated = ["girl"] * ("girl" in methods and (whole or env.simplex))
@@ -60,16 +63,22 @@ def invert_expert(
     if replicated:
         estimator = "reinforce" if expert.training.estimator == "reinforce" else "gpomdp"
         fits += replica.fits(evidence, measures, env.simplex, estimator if whole else None)  # type: ignore[arg-type]
-    fits += [_classic(method, evidence, env.mdp) for method in methods if method in CLASSIC]
+    fits += [_classic(method, evidence, task) for method in methods if method in CLASSIC]
     return [with_truth(fit, expert, evidence.problem) for fit in fits]
 
 
 def route(expert: Expert, policy: Policy) -> Route | None:
     env = expert.env.example
-    if not isinstance(env, Gridworld):
+    if not isinstance(env, Gridworld) or _task(expert) is None:
         return None
     choices = policy.probabilities(np.concatenate(grid_of(env.mdp)))
     return env.route(choices.reshape(env.horizon, env.mdp.states, -1))
+
+
+def _task(expert: Expert) -> FiniteMDP | None:
+    """Where states are few, and the policy is a function of the state and the step alone."""
+    encoded = isinstance(expert, PPOExpert) and expert.kept is not None
+    return None if encoded else expert.env.example.mdp
 
 
 def _classic(method: str, evidence: Evidence, task: FiniteMDP | None) -> Fit:

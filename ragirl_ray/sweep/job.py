@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -84,8 +84,16 @@ class Need(Section):
         return {**self.custom, "CPU": self.cpus, **memory}
 
 
+class TrialNeed(Need):
+    gpus: Annotated[Number, Field(ge=0, le=1)] = 0  # an expert has one learner
+
+    @property
+    def bundle(self) -> Bundle:
+        return super().bundle | ({"GPU": self.gpus} if self.gpus else {})
+
+
 class Resources(Section):
-    trial: Need = Need()
+    trial: TrialNeed = TrialNeed()
     task: Need = Need()
 
 
@@ -115,6 +123,8 @@ class Experiment(Section):
     gamma: Number = 1.0
     episodes: Annotated[Whole, Field(ge=1, le=MOST_EPISODES)] | None = None
     siblings: Annotated[Whole, Field(ge=1, le=MOST_SIBLINGS)] | None = None
+    algorithm: Literal["natural", "ppo"] = "natural"
+    rllib: dict[str, Any] = {}
     training: dict[str, Any] = {}
     methods: Names | None = None
     fit: Names | None = None
@@ -242,6 +252,7 @@ def described(error: ValidationError, places: Sequence[int] = ()) -> InputError:
             "": Job,
             "experiments": Experiment,
             "resources": Resources,
+            "trial": TrialNeed,
             "objective": Recovered,
         }
         section = sections.get(next((p for p in above[::-1] if isinstance(p, str)), ""), Need)

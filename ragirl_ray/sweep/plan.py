@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from ragirl_ray import envs
 from ragirl_ray.envs.making import CREATORS
-from ragirl_ray.envs.spec import SIBLINGS
+from ragirl_ray.envs.spec import MOST_OBSERVED, SIBLINGS
 from ragirl_ray.errors import InputError
+from ragirl_ray.experts.ppo.settings import MOST_PIXELS, PPOExpert
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.risk import measure
 from ragirl_ray.store.record import FORMAT, RunRecord, digest, versions
@@ -63,12 +64,19 @@ class Plan:
         return digest(self.expert.course, code, self.release, *(p for _, p in self.starts[-1:]))
 
     def trial_bundles(self, nodes: list[Bundle]) -> list[Bundle]:
-        """As many runners as fit. The learner works while they wait, so it needs no CPU."""
+        """The learner's, then each runner's. It works while they wait, so it needs no CPU.
+
+        Ours are as many as fit. PPO's are as many as were asked for, since they shape its batches.
+        """
         need = self.resources.trial.bundle
-        room = sum(min(node.get(name, 0) // need[name] for name in need) for node in nodes)
-        runners = min(self.expert.runners, int(room))
+        each = {name: amount for name, amount in need.items() if name != "GPU"}
+        if isinstance(self.expert, PPOExpert):
+            runners = self.expert.rllib.env_runners.num_env_runners
+        elif (runners := min(self.expert.runners, room_for(each, nodes))) == 1:
+            runners = 0
         # RLlib counts its runners' bundles from 1, and Tune would drop an empty first one.
-        return [{"memory": 2**20}, *[need] * runners] if runners > 1 else [need]
+        learner = {"memory": 2**20} | {name: need[name] for name in need.keys() - each}
+        return [learner, *[each] * runners] if runners else [need]
 
     def sample_key(self, policy: str) -> str:
         other = [self.siblings] * (self.siblings != SIBLINGS)  # so that stored samples keep theirs
@@ -76,6 +84,10 @@ class Plan:
 
     def result_key(self, policy: str) -> str:
         return digest(policy, self.key)
+
+
+def room_for(need: Bundle, nodes: list[Bundle]) -> int:
+    return int(sum(min(node.get(name, 0) // need[name] for name in need) for node in nodes))
 
 
 def make_plans(job: Job, folder: Path) -> list[Plan]:
@@ -96,7 +108,9 @@ def make_plans(job: Job, folder: Path) -> list[Plan]:
             if experiment.objective:
                 with _under("objective"):
                     experiment = with_objective(experiment, folder)
-            about = experiment.model_dump_json(include={"env", "env_options", "weights", "horizon"})
+            about = experiment.model_dump_json(
+                include={"env", "env_options", "weights", "horizon", "algorithm"}
+            )
             if about not in specs:
                 specs[about] = _environment(experiment, folder)
             for plan in _expand(job, experiment, *specs[about]):
@@ -129,7 +143,10 @@ def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, So
     if creator := creator_of(experiment.env):
         CREATORS[experiment.env] = creator
     with watching(opened):
-        spec = envs.resolve(experiment.env, options, folder, experiment.weights, experiment.horizon)
+        most = MOST_PIXELS if experiment.algorithm == "ppo" else MOST_OBSERVED
+        spec = envs.resolve(
+            experiment.env, options, folder, experiment.weights, experiment.horizon, most
+        )
     refuse_grouped("env_options", options, spec.options)
     if not spec.users_code:
         return spec, Source()
@@ -155,10 +172,18 @@ def _expand(job: Job, experiment: Experiment, env: envs.EnvSpec, source: Source)
     episodes += -episodes % (siblings := experiment.siblings or SIBLINGS)
     shared = experiment.model_dump(include={"temperature", "gamma", "training"})
     resources = experiment.resources or job.resources
+    create: Any = Expert.create
+    if experiment.algorithm == "ppo":
+        create = partial(PPOExpert.of, experiment.rllib)
+    elif experiment.rllib or resources.trial.gpus:
+        key = "rllib" if experiment.rllib else "resources.trial.gpus"
+        raise InputError(f"{key} needs `algorithm: ppo`.")
     for aversion in experiment.aversion:
         for seed in job.seeds:
-            expert = Expert.create(env, risk, aversion, seed, **shared)
+            expert = create(env, risk, aversion, seed, **shared)
             refuse_grouped("training", experiment.training, dict(expert.training))
+            for _, part in expert.rllib if isinstance(expert, PPOExpert) else ():
+                refuse_grouped("rllib", experiment.rllib, dict(part))
             inversion.check(expert)
             name, shards = _name(expert, trains), shard_count(expert, episodes, siblings)
             yield Plan(

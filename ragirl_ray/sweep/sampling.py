@@ -10,6 +10,7 @@ from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Returns
+from ragirl_ray.experts.ppo.settings import PPOExpert
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk.objective import Objective
@@ -61,5 +62,8 @@ def returns_of(objective: Objective, shards: Iterable[Episodes]) -> Returns:
 
 def _shard_episodes(expert: Expert, siblings: int) -> int:
     env = expert.env.example
-    steps = min(SHARD_STEPS, SHARD_NUMBERS // env.single_observation_space.shape[0])  # type: ignore[index]
+    whole = env.single_observation_space.shape[0]  # type: ignore[index]
+    steps = min(
+        SHARD_STEPS, SHARD_NUMBERS // (expert.stored if isinstance(expert, PPOExpert) else whole)
+    )
     return max(steps // env.horizon // siblings, 1) * siblings

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ragirl_ray.errors import WorkError
 from ragirl_ray.estimates import Progress
+from ragirl_ray.experts.ppo.settings import PPOExpert
 from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.record import RECORD
@@ -56,7 +57,8 @@ class TrainExpert(tune.Trainable):
             if not finished:
                 return result | {"should_checkpoint": time.monotonic() > self.save_at}
             files = ExpertFiles(self.folder, self.plan.id)
-            files.save_state(self.plan.course, self.algorithm.arrays())
+            if arrays := self.algorithm.arrays():
+                files.save_state(self.plan.course, arrays)
             trained = files.save_policy(
                 self.algorithm.policy(), self.algorithm.converged, self.algorithm.history
             )
@@ -74,8 +76,6 @@ class TrainExpert(tune.Trainable):
         self.algorithm.load_checkpoint(checkpoint_dir)
 
     def _begin(self) -> None:
-        from ragirl_ray.experts.algorithm import RiskAlgorithm
-
         if self.begun:
             return
         if not self.folder.exists(RECORD):  # a node that joined after the nodes were checked
@@ -83,20 +83,34 @@ class TrainExpert(tune.Trainable):
         print(f"Training {self.plan.id}", flush=True)  # to the actor's log, in Ray's dashboard
         self.plan.source.install()
         threadpool_limits(1)  # so that sums have one order on every machine
-        config: dict[str, Any] = {"expert": self.plan.expert, "prepare": self.plan.source.install}
-        if self.runners:
-            others = {k: v for k, v in self.runners[0].items() if k not in ("CPU", "memory")}
-            config |= {
-                "num_env_runners": len(self.runners),
-                "num_cpus_per_env_runner": self.runners[0]["CPU"],
-                "custom_resources_per_env_runner": others,
-            }
-        if self.algorithm is None:
-            self.algorithm = RiskAlgorithm(config, storage=self._storage)
-        else:
-            self.algorithm.reset(config, storage=self._storage)
+        self._build()
         for winner, policy in self.plan.starts[-1:]:
             self.algorithm.start_from(ExpertFiles(self.folder, winner).policy(policy))
         if stopped := ExpertFiles(self.folder, self.plan.id).state(self.plan.course):
             self.algorithm.go_on_from(stopped)
         self.begun, self.save_at = True, time.monotonic() + self.save_seconds
+
+    def _build(self) -> None:
+        from ragirl_ray.experts.algorithm import RiskAlgorithm
+
+        expert, prepare, runners = self.plan.expert, self.plan.source.install, {}
+        if self.runners:
+            others = {k: v for k, v in self.runners[0].items() if k not in ("CPU", "memory")}
+            runners = {
+                "num_env_runners": len(self.runners),
+                "num_cpus_per_env_runner": self.runners[0]["CPU"],
+                "custom_resources_per_env_runner": others,
+            }
+        config = {"expert": expert, "prepare": prepare} | runners
+        if isinstance(self.algorithm, RiskAlgorithm) and not isinstance(expert, PPOExpert):
+            self.algorithm.reset(config, storage=self._storage)
+            return
+        if self.algorithm:
+            self.algorithm.stop()  # which frees its runners
+        if isinstance(expert, PPOExpert):
+            from ragirl_ray.experts.ppo.algorithm import PPOTraining
+
+            gpus = self.plan.resources.trial.gpus
+            self.algorithm = PPOTraining(expert, prepare, gpus, runners, self._storage)
+        else:
+            self.algorithm = RiskAlgorithm(config, storage=self._storage)

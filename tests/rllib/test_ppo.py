@@ -174,6 +174,17 @@ def test_the_learner_sees_what_the_runner_saw_with_any_module(made):
     )
 
 
+def test_a_module_of_a_fixed_size_is_told_why_it_fails_and_may_do_without_progress():
+    class Fixed(Masked):
+        def setup(self):
+            self.layer = torch.nn.Linear(12, 3)
+
+    config = masked_bytes().rl_module(rl_module_spec=RLModuleSpec(Fixed))
+    with pytest.raises(RuntimeError, match="progress=False"):
+        risk_averse(config, **AVERSE).build_algo().train()
+    assert risk_averse(config, **AVERSE, progress=False).build_algo().train()["risk"]["episodes"]
+
+
 def test_temperature_pays_the_entropy_of_the_environments_actions():
     samples = []
     config = recording(continuous().training(gamma=1.0), samples)
@@ -281,6 +292,8 @@ def test_a_tuner_searches_the_aversion_and_its_scheduler_mutates_it(tmp_path):
         ({"temperature": -1}, "within"),
         ({"risk_episodes": 1}, "risk_episodes"),
         ({"config": DQNConfig()}, "PPOConfig"),
+        ({"config": PPOConfig().multi_agent(policies={"a", "b"})}, "several agents"),
+        ({"config": PPOConfig().api_stack(False, False)}, "old API stack"),
     ],
 )
 def test_bad_arguments_are_refused_at_once(given, words):
@@ -303,6 +316,7 @@ class Halving(ConnectorV2):
         ({"use_critic": False}, "use_critic"),
         ({"explore": False}, "explore"),
         ({"gamma": 0}, "gamma"),
+        ({"output": "episodes", "batch_mode": "complete_episodes"}, "Set that first"),
         ({"progress": "observations"}, "no Dict"),
         ({"env": seen_as(gym.spaces.Discrete(2), int)}, "FlattenObservations"),
         ({"_learner_class": PPOTorchLearner}, "learner_class .* replaced"),

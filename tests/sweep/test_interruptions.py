@@ -9,7 +9,7 @@ from tests.sweep.support import estimates, kill, run, stamps, started, survivors
 
 def test_a_driver_killed_in_each_stage_ends_with_the_same_results(job, traps, reference, tmp_path):
     words = "ragirl", "sweep", job, "--out", (out := tmp_path / "out"), "--no-dashboard"
-    for stage in ("train", "sample", "invert"):
+    for stage in ("ppo", "sample", "invert"):
         traps.set(stage)
         with started(*words, variables=traps.variables) as sweep:
             traps.caught(stage, sweep.running)

@@ -77,7 +77,7 @@ def test_damaged_files_are_kept_and_made_again_and_a_new_aversion_is_added(job, 
     min(moved.glob(FITS)).write_text("{")
     max(moved.glob(POLICIES)).write_bytes(b"my own policy")
     sound = stamps(moved, "policies/coins*", "episodes/*trading*/*", "experts/*-0.[36]-*/result-*")
-    change(job, aversion=[0.05, 0.1, 0.3, 0.6])
+    change(job, aversion=[0.05, 0.1, 0.3])
     run_sweep(job, moved)
     assert [shard.read_bytes() for shard in shards] == whole
     assert read_results(moved)[1:] == read_results(reference.out)
@@ -268,7 +268,7 @@ def test_a_killed_trial_killed_tasks_and_a_drivers_stale_view_change_nothing(
     job, tmp_path, traps, reference, monkeypatch, cached_misses
 ):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0.0)
-    stages = ("train", "sample", "invert")
+    stages = ("train", "ppo", "sample", "invert")
     for stage in stages:
         traps.set(stage)
     with ThreadPoolExecutor() as threads:
@@ -285,7 +285,8 @@ def test_a_killed_trial_killed_tasks_and_a_drivers_stale_view_change_nothing(
         row for log in logs for row in map(json.loads, log)
         if row["iterations_since_restore"] < row["training_iteration"]
     ]  # fmt: skip
-    assert restored, "the trial should have gone on from its checkpoint"
+    experts = {row["config"]["expert"] for row in restored}
+    assert len(experts) == 2, "both trials should have gone on from their checkpoints"
 
 
 @pytest.mark.parametrize("need", [{"cpus": 3}, {"memory_gb": 1e6}, {"custom": {"licence": 1}}])

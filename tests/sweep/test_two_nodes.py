@@ -117,11 +117,11 @@ def test_a_submitted_job_uses_both_nodes_outlives_the_worker_and_matches_a_local
         urls = (f"http://127.0.0.1:{cluster.metrics + node}" for node in (0, 1))
         return "".join(requests.get(url, headers=cluster.headers, timeout=60).text for url in urls)
 
-    cluster.traps.set("train")  # holds one node, so the other has to work
+    cluster.traps.set("ppo")  # holds one node, so the other has to work
     for node in cluster.nodes.values():
         cluster.traps.set("sample", node)
     with submit(cluster, job, tmp_path / "out") as submitted:
-        held = cluster.traps.caught("train", submitted.running)
+        held = cluster.traps.caught("ppo", submitted.running)
         gauge = r'ray_ragirl_variance{.*expert="coins-mean-variance-.*run="small"'
         until(lambda: re.search(gauge, metrics()), "an expert's metrics")
         until(lambda: len(list(tmp_path.glob("out/policies/*"))) == 3, "the other node")

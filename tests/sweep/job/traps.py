@@ -14,8 +14,12 @@ resets = 0
 def visit():
     """The stage that the caller is in. Springs that stage's trap, if one is set for this node."""
     global resets
-    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+    callers = {frame.f_code.co_name: frame for frame, _ in traceback.walk_stack(sys._getframe())}
     stage = next((STAGES[name] for name in callers if name in STAGES), None)
+    if ppo := callers.get("_explore"):
+        if "RAGIRL_TEST_TRAPS" in os.environ and ppo.f_locals["self"].history:
+            spring("ppo", "set-ppo")  # in PPO's second iteration
+        return stage
     resets += stage == "train"
     if not stage or "RAGIRL_TEST_TRAPS" not in os.environ or (stage == "train" and resets % 100):
         return stage
@@ -25,10 +29,15 @@ def visit():
         note.write_text(json.dumps({"stage": stage, "node": node, "torch": "torch" in sys.modules}))
     if stage == "train" and resets < 1500:  # let the first iteration end, at 1,000 resets
         return stage
-    for trap in (folder / f"set-{stage}", folder / f"set-{stage}-{node}"):
+    spring(stage, f"set-{stage}", f"set-{stage}-{node}")
+    return stage
+
+
+def spring(stage, *traps):
+    folder = Path(os.environ["RAGIRL_TEST_TRAPS"])
+    for trap in traps:
         try:
-            trap.rename(folder / f"caught-{stage}-{pid}")
+            (folder / trap).rename(folder / f"caught-{stage}-{os.getpid()}")
         except FileNotFoundError:
             continue
         time.sleep(600)
-    return stage

@@ -1,0 +1,1 @@
+"""Experts of `algorithm: ppo`: RLlib's PPO under `risk_averse`, then the last layer converged."""
