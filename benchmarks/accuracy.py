@@ -3,8 +3,9 @@
     python -m benchmarks.accuracy summary DIR...    # the headline figures, for gmm and girl
     python -m benchmarks.accuracy rows DIR...       # each expert's estimates
     python -m benchmarks.accuracy walkers DIR...    # gridworld experts against the exact optimum
-    python -m benchmarks.accuracy first DIR... --episodes 1000   # inverts fewer episodes again
+    python -m benchmarks.accuracy first DIR... --episodes 1000   # from fresh, independent episodes
     python -m benchmarks.accuracy unknown DIR... --episodes 20000   # and without their policy
+    python -m benchmarks.accuracy remaining DIR... --episodes 20000   # experts off their optimum
 
 A missing estimate counts as an infinite error. Errors leave out the risk-neutral expert.
 """
@@ -15,6 +16,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +27,23 @@ from threadpoolctl import threadpool_limits
 from benchmarks import tables
 from ragirl_ray import mdp
 from ragirl_ray.envs.finite import all_observations
+from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Result
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import analyse
+from ragirl_ray.inference.estimators.gmm import passes
+from ragirl_ray.inference.estimators.gmm.moments import Setting, leading
+from ragirl_ray.inference.estimators.gmm.parameters import Parameters
 from ragirl_ray.inference.evidence import Sample
+from ragirl_ray.inference.evidence.observed import Observed
 from ragirl_ray.policies import Policy
+from ragirl_ray.rollout import rollout
 from ragirl_ray.store.results import read_results
 from ragirl_ray.sweep.inversion import Inversion, invert_expert
+
+STREAM = 7  # of an expert's seeds, which neither its training nor its stored episodes use
+DIVERGENCES = 0, 1e-4, 1e-3, 1e-2, 1e-1
 
 
 def experts(folders: list[Path]) -> Iterator[tuple[Path, Result, Expert, Policy]]:
@@ -56,17 +67,66 @@ def first_episodes(folder: Path, result: Result, count: int) -> Episodes:
     return Episodes.from_arrow(pa.concat_tables(tables)).select(slice(0, count))
 
 
-def refitted(folders: list[Path], count: int, known: bool, only: str) -> Iterator[Result]:
-    for folder, result, expert, policy in experts(folders):
-        if not re.search(only, result.expert):
+def drawn(expert: Expert, policy: Policy, count: int, sample: int, siblings: int = 1) -> Episodes:
+    """Fresh episodes, by default independent ones such as an observer has."""
+    return rollout(expert.env.build(count, siblings), policy, (expert.root_seed, STREAM, sample))
+
+
+def refitted(options: argparse.Namespace) -> Iterator[Result]:
+    for _, result, expert, policy in experts(options.folders):
+        if not re.search(options.only, result.expert):
             continue
-        episodes = first_episodes(folder, result, count)
-        if known:
-            fits = invert_expert(expert, Inversion(), policy, Sample.of(episodes))
-        else:
-            fits = analyse(episodes, risk=expert.risk, gamma=expert.gamma)[0].fits
-        print(result.expert, fits[0]["aversion"], file=sys.stderr, flush=True)
-        yield result.model_copy(update={"fits": fits})
+        name, weight = expert.env.example.feature_names[0], expert.objective.weights[0]
+        fix = {f"weight:{name}": float(weight)} if options.first_weight else {}
+        for sample in range(options.samples):
+            episodes = drawn(expert, policy, options.episodes, sample)
+            if options.table == "first":
+                fits = invert_expert(expert, Inversion(fix=fix), policy, Sample.of(episodes))
+            else:
+                fits = analyse(episodes, risk=expert.risk, gamma=expert.gamma, fix=fix)[0].fits
+            print(result.expert, fits[0]["aversion"], file=sys.stderr, flush=True)
+            yield result.model_copy(update={"fits": fits})
+
+
+def unsettled(expert: Expert, policy: Policy, divergence: float, count: int, sample: int):
+    """Moves an expert's last layer at random, by this KL divergence a decision, and inverts it.
+
+    Gives the gradient that is then left at the true parameters, over that of the mean return.
+    """
+    basis = policy.basis(drawn(expert, policy, 200, sample).observations)
+    vectors = leading(policy.fisher(basis) / basis.shape[1], passes.FEW_DIRECTIONS).vectors
+    step = np.random.default_rng([expert.root_seed, sample]).normal(size=vectors.shape[1])
+    step = vectors @ step * np.sqrt(2 * divergence / (step @ step))
+    moved, goal = policy.moved(step.astype(policy.head.dtype)), expert.objective
+    episodes = Sample.of(drawn(expert, moved, count, sample, SIBLINGS))
+    moments = passes.sampled(Observed(moved), episodes, [goal.measure], goal.gamma, Setting())[0][
+        -1
+    ]
+    points = Parameters(goal.weights, goal.aversion, goal.temperature), Parameters(goal.weights)
+    noises = [np.sum(moments.noise(at) ** 2) for at in points]
+    left, plain = np.sum(moments.gradients(points) ** 2, 0) - noises
+    row = invert_expert(expert, Inversion(methods=["gmm"]), moved, episodes)[0]["aversion"]
+    return np.sqrt(max(left, 0) / plain), row
+
+
+def remaining(options: argparse.Namespace) -> None:
+    chosen = [
+        (expert, policy)
+        for _, result, expert, policy in experts(options.folders)
+        if expert.aversion and re.search(options.only, result.expert)
+    ]
+    spread = "Median error", "Truth in interval", "Median half-width", "`ok`", "`ok` but missed"
+    tables.heading("KL a decision", "Fits", "Median gradient left", *spread)
+    for divergence in DIVERGENCES:
+        found = []
+        for (expert, policy), sample in product(chosen, range(options.samples)):
+            left, row = unsettled(expert, policy, divergence, options.episodes, sample)
+            truth, ok = expert.aversion, row.verdict == "ok"
+            held, width = row.low <= truth <= row.high, (row.high - row.low) / 2 / truth
+            found.append((left, error(row.estimate, truth), width, held, ok, ok and not held))
+        left, middle, width = (f"{x:.1%}" for x in np.median(found, 0)[:3])
+        held, ok, missed = np.sum(np.array(found)[:, 3:], 0).astype(int)
+        tables.row(f"{divergence:g}", len(found), left, middle, held, width, ok, missed)
 
 
 def fit_of(result: Result, method: str):
@@ -91,11 +151,13 @@ def summary(results: list[Result]) -> None:
     for result in results:
         groups[f"{result.env}, {result.risk}"].append(result)
     spread = "Median error", "Within 20%", "Truth in interval", "Median half-width"
-    tables.heading("Experts", "Number", *spread, "`ok`", "`ok` but missed", "Converged", "`girl`")
+    counts = "Finite", "Finite and holds", "`ok`", "`ok` but missed", "Converged"
+    tables.heading("Experts", "Number", *spread, *counts, "`girl`")
     for name, group in (groups | {"All": results}).items():
         rows = [(fit_of(r, "gmm")["aversion"], r.aversion) for r in group]
         held = np.array([row.low <= truth <= row.high for row, truth in rows])
         ok = np.array([row.verdict == "ok" for row, _ in rows])
+        finite = np.isfinite([row.high - row.low for row, _ in rows])
         widths = [(row.high - row.low) / 2 / truth for row, truth in rows if truth]
         cells = (
             len(group),
@@ -103,6 +165,8 @@ def summary(results: list[Result]) -> None:
             f"{np.mean(errors(group, 'gmm') <= 0.2):.0%}",
             f"{held.mean():.0%}",
             f"{np.median(widths):.1%}",
+            finite.sum(),
+            (finite & held).sum(),
             ok.sum(),
             (ok & ~held).sum(),
             sum(bool(r.converged) for r in group),
@@ -161,20 +225,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("table", choices=["summary", "rows", "walkers", "first", "unknown"])
+    parser.add_argument(
+        "table", choices=["summary", "rows", "walkers", "first", "unknown", "remaining"]
+    )
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--episodes", type=int, default=1_000)
+    parser.add_argument("--samples", type=int, default=1, help="of each expert")
+    parser.add_argument("--first-weight", action="store_true", help="give it, and so the sign")
     parser.add_argument("--only", default="", help="a pattern for the ids to invert again")
     options = parser.parse_args()
     results = [result for folder in options.folders for result in read_results(folder)]
     if options.table == "walkers":
         walkers(options.folders)
+    elif options.table == "remaining":
+        remaining(options)
     elif options.table in ("summary", "rows"):
         (summary if options.table == "summary" else rows)(results)
     else:
-        results = list(
-            refitted(options.folders, options.episodes, options.table == "first", options.only)
-        )
+        results = list(refitted(options))
         rows(results)
         summary(results)
 

@@ -85,6 +85,14 @@ def table_policy(probabilities: np.ndarray) -> tuple[Policy, np.ndarray]:
     return Policy((), np.pad(logits[1:] - logits[0], ((0, 0), (0, 1)))), np.eye(logits.shape[1])
 
 
+def cut(episodes: Episodes, steps: np.ndarray | int) -> Episodes:
+    """What an observer has who stops watching each episode after so many steps."""
+    lengths = np.minimum(episodes.lengths, steps)
+    kept = episodes.steps < np.repeat(lengths, episodes.lengths)
+    rows = {name: getattr(episodes, name)[kept] for name in ("observations", "actions", "features")}
+    return replace(episodes, **rows, lengths=lengths, cut_off=lengths < episodes.lengths)
+
+
 def as_log(episodes: Episodes) -> pa.Table:
     """Episodes of a finite MDP as a user would record them."""
     columns = {
@@ -146,10 +154,12 @@ def counted(
     return Counted(states, observed, measure(risk), gamma, Setting())
 
 
-def sampled(episodes: Episodes, expert: np.ndarray, risk: str, gamma: float) -> Moments:
-    """The same expert's moments from sampled gradients."""
+def sampled(
+    episodes: Episodes, expert: np.ndarray, risk: str, gamma: float, trace: int = 0
+) -> Moments:
+    """The same expert's moments from sampled gradients: at the critic's lowest trace, or -1."""
     observed, seen, _ = _seen(episodes, expert)
-    return passes.sampled(observed, Sample.of(seen), [measure(risk)], gamma, Setting())[0]
+    return passes.sampled(observed, Sample.of(seen), [measure(risk)], gamma, Setting())[0][trace]
 
 
 def reactive(

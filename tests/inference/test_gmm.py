@@ -156,7 +156,7 @@ def test_anything_fixed_may_set_the_scale(risk, fixed, factor):
 def test_noise_shrinks_the_plain_norm_but_not_gmm():
     policy, rng, found = expert("mean-variance"), np.random.default_rng(3), []
     for _ in range(30):
-        moments = sampled(TASK.sample(policy, 500, rng), policy, "mean-variance", GAMMA)
+        moments = sampled(TASK.sample(policy, 500, rng), policy, "mean-variance", GAMMA, trace=-1)
         fits = fit_girl(moments, PROBLEM), gmm(moments, PROBLEM)
         found.append([fit["aversion"].estimate or np.inf for fit in fits])
     plain, weighted = np.median(found, axis=0)

@@ -182,9 +182,12 @@ def test_cut_off_episodes_are_continued_on_counted_transitions():
     assert all(map(near, first(cut_off()).fits[0].estimates, [1, -0.5, 0.6, 0.3]))
 
 
-def test_cut_off_episodes_that_cannot_be_continued_are_refused():
-    with pytest.raises(InputError, match="cut off"):
-        first(cut_off(noise=0.01))
+def test_cut_off_episodes_whose_outcomes_cannot_be_counted_are_continued_by_a_critic():
+    fit = first(cut_off(noise=0.01)).fits[0]
+    assert fit.gradients == "sampled" and all(map(near, fit.estimates, [1, -0.5, 0.6, 0.3]))
+
+
+def test_episodes_that_never_finish_need_a_discount():
     with pytest.raises(InputError, match="gamma"):
         first(cut_off(), gamma=1)
 

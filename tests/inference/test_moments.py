@@ -17,14 +17,14 @@ from ragirl_ray.risk import measure, measure_names
 from tests.inference.exact_experts import GAMMA, PROBLEM, TASK, episodes_of, expert
 
 
-@pytest.mark.parametrize("moments_of", [counted, sampled])
+@pytest.mark.parametrize(("moments_of", "count"), [(counted, 15_000), (sampled, 4_000)])
 @pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
-def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of):
+def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of, count):
     policy, rng = expert(risk), np.random.default_rng(2)
     truth = Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
     lengths = []
     for _ in range(25):
-        moments = moments_of(TASK.sample(policy, 15_000, rng), policy, risk, GAMMA)
+        moments = moments_of(TASK.sample(policy, count, rng), policy, risk, GAMMA)
         gradient, noise = moments.gradients([truth])[:, 0], moments.noise(truth)
         lengths.append(gradient @ np.linalg.solve(noise.T @ noise, gradient) / len(gradient))
     assert np.mean(lengths) == pytest.approx(1, abs=0.25)

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.inference.estimators.gmm.criticised import Criticised, evenly_cut
 from ragirl_ray.inference.estimators.gmm.moments import (
     FEWEST_DECISIONS,
     Directions,
@@ -29,14 +30,29 @@ PILOT_OUTPUTS = 900_000  # rows times the head's outputs, which bounds the memor
 
 
 def sampled(
-    observed: Observed, sample: Sample, measures: Sequence[Measure], gamma: float, setting: Setting
-) -> list[Moments]:
-    reducer, pilot, batches = _begun(observed, sample, measures, gamma)
+    observed: Observed,
+    sample: Sample,
+    measures: Sequence[Measure],
+    gamma: float,
+    setting: Setting,
+    cut_short: bool = False,
+) -> list[list[Moments]]:
+    """For each measure, moments from the least noisy to the least biased.
+
+    Siblings that finish are each other's baselines. Other episodes need a critic.
+    """
+    if cut_short:
+        (log,) = sample.shards()
+        sample = Sample.of(evenly_cut(log))
+    reducer, first, pilot, batches = _begun(observed, sample, measures, gamma)
+    if first.siblings == 1 or cut_short:
+        reducer = Criticised.of(reducer, first, observed.shown(first), pilot)
     sums = reducer(batches)
     if observed.fitted:
         errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
         sums = replace(sums, columns=sums.columns + sums.episodes.sum() * errors)
-    return _moments(reducer, sums, pilot, setting)
+    rungs = [_moments(reducer, each, pilot, setting) for each in reducer.ladder(sums)]
+    return list(map(list, zip(*rungs, strict=True)))
 
 
 def simulated(
@@ -48,7 +64,7 @@ def simulated(
     setting: Setting,
 ) -> list[Moments]:
     """Gradients from `fresh` episodes of a policy that was fitted to the log in `sample`."""
-    reducer, _, batches = _begun(observed, sample, measures, gamma)
+    reducer, _, _, batches = _begun(observed, sample, measures, gamma)
     sums, pulls = reducer(fresh), reducer(batches).pulls
     # Moving the policy changes each episode's gradient, and also which episodes happen.
     slopes = np.mean([reducer.slopes(batch) for batch in fresh[:: len(fresh) // 10 + 1]], 0)
@@ -67,7 +83,7 @@ def simulated(
 
 def _begun(
     observed: Observed, sample: Sample, measures: Sequence[Measure], gamma: float
-) -> tuple[Reducer, Episodes, Iterator[Episodes]]:
+) -> tuple[Reducer, Episodes, Episodes, Iterator[Episodes]]:
     """Chooses directions on a pilot from the first shard, which is read only once."""
     shards = iter(sample.shards())
     first = next(shards)
@@ -75,7 +91,7 @@ def _begun(
     clusters = len(np.unique(first.clusters)) * sample.episodes // len(first)
     directions = _directions(observed, pilot, len(pilot) / sample.episodes, clusters)
     batches = chain.from_iterable(map(observed.shown, chain([first], shards)))
-    return Reducer(observed.policy, directions, tuple(measures), gamma), pilot, batches
+    return Reducer(observed.policy, directions, tuple(measures), gamma), first, pilot, batches
 
 
 def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, setting: Setting) -> list[Moments]:

@@ -11,20 +11,29 @@ from ragirl_ray.inference.estimators.gmm.counted import Counted
 from ragirl_ray.inference.estimators.gmm.moments import Moments, Setting
 from ragirl_ray.inference.estimators.gmm.passes import sampled, simulated
 from ragirl_ray.inference.estimators.gmm.sums import FEWEST_BLOCKS
+from ragirl_ray.inference.estimators.gmm.traces import trusted
 from ragirl_ray.inference.evidence import Evidence, Sample
 from ragirl_ray.inference.evidence.cloning.simulation import Simulation
 from ragirl_ray.inference.evidence.odds.states import States
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Quadratic
 
 MOST_SEARCH = 50_000  # steps times moves times unknowns squared: past it, exact gradients are slow
 # How far a stranger's network misses its own parameters, beyond what its episodes show: the
 # likeliest deviation over twenty of Stable-Baselines3's agents.
 NETWORK_ERROR = 0.08
 NO_EXACT = "It has no exact gradient to take on --dynamics."
-CUT_OFF = (
-    "Episodes were cut off, and treating them as finished would bias the answer. Their "
-    "continuation needs few states, discrete actions and a measure with exact gradients, or "
-    "--dynamics. Otherwise lower --gamma until the part after the cut is negligible."
+# A critic gives only the mean and the variance of what follows a cut. For any other measure, that
+# may be at most this share of the return's variance.
+MOST_UNTOLD = 0.2
+ENDLESS = "No episode ever finishes, so returns need a --gamma below 1."
+NO_TAIL = (
+    "Episodes were cut off, and it depends on more than the mean and variance of what followed. "
+    "Log longer episodes, or give --dynamics."
+)
+NO_CONTINUATION = (
+    "Episodes were cut off, and what is observed does not foretell what follows. Add to "
+    "--observe, log longer episodes, or give --dynamics."
 )
 
 
@@ -33,12 +42,11 @@ def take(evidence: Evidence, measures: Sequence[Measure]) -> tuple[list[Moments]
 
     Also says why each measure that has neither was left out, by its label.
     """
-    cut_short = evidence.is_log and evidence.drawn and not evidence.finished
-    if cut_short and not evidence.states:
-        raise InputError(CUT_OFF)  # now, rather than after a policy has been cloned
+    if _tail(evidence, 1) and evidence.problem.gamma == 1 and evidence.episodes.cut_off.all():
+        raise InputError(ENDLESS)  # now, rather than after a policy has been cloned
     states, observed, gamma = evidence.states, evidence.observed, evidence.problem.gamma
     sample, setting = _blocked(evidence) if evidence.is_log else (evidence.sample, Setting())
-    found: dict[Measure, Moments] = {}
+    found: dict[Measure, Moments | str] = {}
     if states and _countable(evidence, states):
         states = states if setting.nesting is None else replace(states, sample=sample)
         exact = (measure for measure in measures if measure.has_exact)
@@ -47,11 +55,34 @@ def take(evidence: Evidence, measures: Sequence[Measure]) -> tuple[list[Moments]
     if rest and isinstance(evidence.odds, Simulation) and evidence.clone:
         moments = simulated(evidence.simulated[0], observed, sample, rest, gamma, setting)
         found |= zip(rest, moments, strict=True)
-    elif rest and evidence.drawn and not cut_short:
-        found |= zip(rest, sampled(observed, sample, rest, gamma, setting), strict=True)
-    why = CUT_OFF if evidence.drawn else NO_EXACT
-    skipped = {measure.label: why for measure in measures if measure not in found}
-    return [found[measure] for measure in measures if measure in found], skipped
+    elif evidence.drawn:
+        found |= _sampled(evidence, sample, rest, setting)
+    results = {measure.label: found.get(measure, NO_EXACT) for measure in measures}
+    skipped = {label: why for label, why in results.items() if isinstance(why, str)}
+    return [each for each in results.values() if isinstance(each, Moments)], skipped
+
+
+def _sampled(
+    evidence: Evidence, sample: Sample, measures: Sequence[Measure], setting: Setting
+) -> dict[Measure, Moments | str]:
+    """Each measure's moments, or why it has none."""
+    found: dict[Measure, Moments | str] = dict.fromkeys(measures, NO_TAIL)
+    problem, tail = evidence.problem, _tail(evidence, 1)
+    if _tail(evidence, 2) > MOST_UNTOLD:
+        measures = [measure for measure in measures if isinstance(measure, Quadratic)]
+    if measures:
+        ladders = sampled(evidence.observed, sample, measures, problem.gamma, setting, bool(tail))
+        for measure, ladder in zip(measures, ladders, strict=True):
+            found[measure] = trusted(ladder, problem, tail) or NO_CONTINUATION
+    return found
+
+
+def _tail(evidence: Evidence, power: int) -> float:
+    """Roughly the share of the return that was cut off; at a `power` of 2, of its variance."""
+    if not evidence.drawn or evidence.finished:
+        return 0.0
+    episodes = evidence.episodes
+    return float(np.mean(evidence.problem.gamma ** (power * episodes.lengths) * episodes.cut_off))
 
 
 def _countable(evidence: Evidence, states: States) -> bool:
@@ -71,7 +102,7 @@ def _discount(states: States, gamma: float) -> float:
     if mdp.horizon or gamma < 1:
         return gamma
     if (mdp.successors[mdp.probabilities > 0] < mdp.states).all():
-        raise InputError("No episode ever finishes, so returns need a --gamma below 1.")
+        raise InputError(ENDLESS)
     return 1 - 1e-7  # a state that was never seen to be left must not be worth infinity
 
 
@@ -79,7 +110,8 @@ def _blocked(evidence: Evidence) -> tuple[Sample, Setting]:
     episodes, nesting = _split(evidence.episodes)
     observed = evidence.observed
     # The unit of a continuous action pays for staying alive, which matters if lengths differ.
-    has_offset = observed.fitted and observed.policy.gaussian and np.ptp(episodes.lengths) > 0
+    early = episodes.lengths[~episodes.cut_off] < episodes.lengths.max()
+    has_offset = observed.fitted and observed.policy.gaussian and early.any()
     own_error = NETWORK_ERROR * observed.is_network
     return Sample.of(episodes), Setting(bool(has_offset), own_error, nesting)
 

@@ -76,12 +76,14 @@ class Reducer:
         keep = not all(isinstance(measure, Quadratic) for measure in self.measures)
         sums: list[np.ndarray] = []
         kept, decisions = [], 0
-        for batch in _batches(shards):
+        for batch in self._batches(shards):
             log_probs, weigh = self._scores(batch)
             multipliers, totals = self._multipliers(batch, log_probs)
             size = self._blocks(len(batch.feature_names))
             blocks, group = batch.clusters % size, batch.siblings
-            by_group = totals.reshape(-1, group, totals.shape[1]).sum(1, float)
+            by_group = (
+                totals if group == 1 else totals.reshape(-1, group, totals.shape[1]).sum(1, float)
+            )
             parts = weigh(multipliers, group), by_group, np.full(len(by_group), group)
             sums = sums or [np.zeros((size, *part.shape[1:])) for part in parts]
             used, slots = np.unique(blocks[::group], return_inverse=True)
@@ -114,7 +116,7 @@ class Reducer:
 
     def slopes(self, pilot: Episodes) -> np.ndarray:
         """[moved, direction, column]: how the mean columns of fixed episodes follow the policy."""
-        return np.sum([self._slopes(batch) for batch in _batches([pilot])], 0) / len(pilot)
+        return np.sum([self._slopes(batch) for batch in self._batches([pilot])], 0) / len(pilot)
 
     def _slopes(self, batch: Episodes) -> np.ndarray:
         """The scores follow the policy, and so do the multipliers of the entropy's column."""
@@ -122,7 +124,6 @@ class Reducer:
         made = np.ones(len(batch.actions)) if batch.decided is None else batch.decided
         log_probs, slopes = self.policy.score(outputs, batch.actions)
         multipliers = batch.by_row(self._multipliers(batch, log_probs * made)[0][:-1])
-        credit, entropy = Credit(batch, self.gamma, self.estimator), len(batch.feature_names)
         count = len(self.directions.lengths)
         scores, total = np.empty((count, len(made))), np.zeros((len(multipliers), count**2))
         size = max(CURVATURES // (count * max(count, len(outputs)) + 1), 1)
@@ -135,10 +136,24 @@ class Reducer:
             curvatures = changes.transpose(1, 2, 0) @ shifts.swapaxes(0, 1)
             total += (multipliers[:, rows] * made[rows]) @ curvatures.reshape(len(curvatures), -1)
         found = total.T.reshape(count, count, len(total)) / NUDGE
+        self._surprises(batch, scores, found)
+        return found
+
+    def _surprises(self, batch: Episodes, scores: np.ndarray, slopes: np.ndarray) -> None:
+        """Adds to `slopes` those of the entropy's multipliers, given scores [direction, row]."""
+        credit, entropy = Credit(batch, self.gamma, self.estimator), len(batch.feature_names)
         for direction, score in enumerate(scores):
             surprise = credit.of_sum(batch.by_step(-score[None]))
-            found[direction, :, entropy] += scores @ batch.by_row(surprise)[0]
-        return found
+            slopes[direction, :, entropy] += scores @ batch.by_row(surprise)[0]
+
+    def ladder(self, sums: Sums) -> list[Sums]:
+        """The estimates that its sums hold, from the least noisy to the least biased."""
+        return [sums]
+
+    def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
+        for shard in shards:
+            columns = (len(shard.feature_names) + 2) ** 2 // 2
+            yield from shard.batches(min(BATCH_ROWS, BATCH_MULTIPLIERS // columns))
 
     def _blocks(self, features: int) -> int:
         """A solver reads every block's columns at each of its steps."""
@@ -224,9 +239,3 @@ def _summed(
         weighted = (multipliers[:, None, part] * slopes[:, part]).reshape(sums.shape[1], -1, rows)
         np.matmul(weighted.swapaxes(0, 1), inputs.take(places[part], 0, mode="clip"), sums[part])
     return sums.reshape(groups * columns, -1)
-
-
-def _batches(shards: Iterable[Episodes]) -> Iterator[Episodes]:
-    for shard in shards:
-        columns = (len(shard.feature_names) + 2) ** 2 // 2
-        yield from shard.batches(min(BATCH_ROWS, BATCH_MULTIPLIERS // columns))

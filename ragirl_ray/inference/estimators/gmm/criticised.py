@@ -1,0 +1,130 @@
+"""The pass from episodes to `Sums`, with a critic's advantages. It gives one for each trace."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ragirl_ray.episodes import Episodes
+from ragirl_ray.inference.estimators.gmm.basis import Basis
+from ragirl_ray.inference.estimators.gmm.critic import Batch, Critic, Judged, Pulls, corrections
+from ragirl_ray.inference.estimators.gmm.lstd import Steps
+from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums, products
+from ragirl_ray.inference.evidence.odds.states import horizon_of
+
+TRACES = 0.0, 0.6, 0.85, 0.95  # and 1. Each looks about 2.5 times as far ahead as the one before
+FITTED_NUMBERS = 600_000  # rows that the critic is fitted to, times the features and two more
+BATCH_ROWS, BASIS_ROWS = 12_000, 10_000
+ROWS_PER_COEFFICIENT, MOST_COEFFICIENTS = 50, 360
+MOST_EQUATIONS = 16_000_000  # numbers, over all blocks and columns
+
+
+def evenly_cut(episodes: Episodes) -> Episodes:
+    """A cut hides where its step led, so a critic leaves that step out. An episode that finished
+    just then shows no cut. The same share of those is marked, or endings would seem too likely.
+    """
+    lengths = episodes.lengths
+    cut = np.bincount(lengths, episodes.cut_off)
+    longer = len(lengths) - np.bincount(lengths).cumsum()
+    shares = (cut / np.maximum(cut + longer, 1))[lengths]
+    marked = np.random.default_rng(0).random(len(lengths)) < shares
+    return replace(episodes, cut_off=episodes.cut_off | marked)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Criticised(Reducer):
+    """Its columns are those of each trace in turn. Its totals end with the critic's equations."""
+
+    basis: Basis
+    critic: Critic
+    pulls: dict[float, Pulls]  # by trace
+
+    @classmethod
+    def of(
+        cls, plain: Reducer, shard: Episodes, shown: Iterable[Episodes], pilot: Episodes
+    ) -> Self:
+        """Fits the critic to a fair part of a shard, whose batches are `shown` to the policy."""
+        features, longest = len(shard.feature_names), shard.lengths.max()
+        share = min(FITTED_NUMBERS / (features + 2) / len(shard.actions), 1)
+        columns = features + 2 + len(plain.kinds) * features * (features + 1) // 2
+        most = min(
+            int(share * len(shard.actions)) // ROWS_PER_COEFFICIENT,
+            MOST_EQUATIONS // (plain._blocks(features) * columns),
+            MOST_COEFFICIENTS,
+        )
+        basis = Basis.of(
+            plain.policy, pilot.spaced(BASIS_ROWS), horizon_of(shard), plain.gamma, most
+        )
+        batches, scores = [], []
+        for each in shown:
+            part = each.spaced(round(share * len(each.actions)))
+            # Episodes of like lengths need little padding.
+            part = replace(part, siblings=1).select(np.argsort(part.lengths, kind="stable"))
+            for batch in part.batches(BATCH_ROWS):
+                log_probs, own = _row_scores(plain, batch)
+                batches.append(_batch(plain, basis, batch, log_probs))
+                scores.append(batch.by_step(own))
+        critic = Critic(batches, plain.gamma, features * (False in plain.kinds))
+        traces = [t for t in TRACES if longest > 1 and 1 / (1 - t) <= (longest + 1) / 2] + [1.0]
+        pulls = {trace: critic.pulls(scores, trace) for trace in traces}
+        return cls(**vars(plain), basis=basis, critic=critic, pulls=pulls)
+
+    def ladder(self, sums: Sums) -> list[Sums]:
+        """Each trace's own sums, with the critic's error in every block's."""
+        columns = np.split(sums.columns, len(self.pulls), 2)
+        width, blocks = columns[0].shape[2], len(sums.totals)
+        totals, equations = np.hsplit(sums.totals[:, self.critic.features :], [width])
+        equations = equations.reshape(blocks, *self.basis.shape, width)
+        order = self._order(width)
+        return [
+            replace(
+                sums,
+                columns=(own + corrections(pulls, equations))[..., order],
+                totals=totals[:, order],
+            )
+            for own, pulls in zip(columns, self.pulls.values(), strict=True)
+        ]
+
+    def _order(self, width: int) -> np.ndarray:
+        """The critic has the products of returns last, and `Sums` before those of steps."""
+        first = self.critic.features + 2
+        middle = (first + width) // 2
+        return np.r_[:first, middle:width, first:middle] if len(self.kinds) > 1 else np.r_[:width]
+
+    def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
+        for batch in super()._batches(shards):
+            yield from batch.batches(BATCH_ROWS)
+
+    def _multipliers(self, batch: Episodes, log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        judged = Judged(self.critic, *_batch(self, self.basis, batch, log_probs))
+        multipliers = [each for trace in self.pulls for each in judged.multipliers(trace)]
+        totals = [*judged.totals(), judged.equations().reshape(len(batch), -1).T]
+        if self.critic.features:
+            totals.insert(0, judged.returns(np.random.default_rng(batch.clusters[:1])))
+        return np.concatenate([*multipliers, batch.live[None]]), np.hstack([t.T for t in totals])
+
+    def _surprises(self, batch: Episodes, scores: np.ndarray, slopes: np.ndarray) -> None:
+        """A score is uncorrelated with those before it, so only its own step's surprise counts."""
+        steps = _batch(self, self.basis, batch, np.zeros(len(batch.actions)))
+        visits = batch.by_row(Judged(self.critic, *steps).visits)
+        entropies = np.s_[len(batch.feature_names) :: slopes.shape[2] // len(self.pulls)]
+        slopes[..., entropies] -= ((scores * visits) @ scores.T)[..., None]
+
+
+def _batch(plain: Reducer, basis: Basis, batch: Episodes, log_probs: np.ndarray) -> Batch:
+    cut = (np.arange(len(batch.live))[:, None] == batch.lengths - 1) & batch.cut_off
+    steps = Steps(basis.states(batch), basis.times(batch), batch.live & ~cut, cut)
+    features = batch.by_step(batch.features.T).astype(float)
+    rewards = [features, batch.by_step(-log_probs[None]), batch.live[None]]
+    return Batch(steps, np.concatenate(rewards + [products(features)] * (True in plain.kinds)))
+
+
+def _row_scores(plain: Reducer, batch: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """The log-probabilities [row], and the scores [direction, row]."""
+    inputs, outputs = plain.policy.forward(batch.observations)
+    made = 1 if batch.decided is None else batch.decided
+    log_probs, slopes = plain.policy.score(outputs, batch.actions)
+    vectors = plain.directions.vectors.astype(inputs.dtype)
+    pairs = zip(np.split(vectors, len(slopes)), slopes * made, strict=True)
+    return log_probs * made, np.asarray(sum((v.T @ inputs) * slope for v, slope in pairs))
