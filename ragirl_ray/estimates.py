@@ -29,6 +29,9 @@ class Estimate(Record):
     p_value: float | None = None  # of an effect
     reliability: float | None = None  # the share of the variance between people that is real
     fixed: bool = False  # held by the user, or at +1 or -1 to set the scale
+    # The interval's reach when each departure from the model is freed in turn.
+    robust_low: float | None = None
+    robust_high: float | None = None
     truth: float | None = None  # joined on after the inverse has run
 
     @model_validator(mode="after")
@@ -58,12 +61,22 @@ class Finding(Record):
     parameters: list[str] = []  # those that it concerns; by default all
 
 
+class Departure(Record):
+    """A parameter that the plain model holds at its neutral value, such as a lapse rate."""
+
+    parameter: str
+    freed: bool  # because the data clearly call for it
+    p_value: float | None = None  # of its being neutral
+    estimates: list[Estimate]  # the fit's rows had it been held, if it was freed; else the reverse
+
+
 class Person(Record):
     """One person's parameters, shrunk towards their population's."""
 
     person: str
     estimates: list[Estimate]
     chances: list[float] = []  # of each type, in a mixture
+    unpredicted: bool = False  # the model predicts their held-out choices no better than chance
 
 
 class Fit(Record):
@@ -87,6 +100,7 @@ class Fit(Record):
     cutoff: float | None = None  # the height of `curve` that bounds the interval
     mean_return: float | None = None  # of an episode, in the fitted reward's units
     certainty_equivalent: float | None = None  # the sure return that is valued the same
+    departures: list[Departure] = []  # those that were tried
     people: list[Person] = []
     population: dict[str, JsonValue] = {}  # what `inference.population` needs to draw more
     findings: list[Finding] = []
@@ -235,6 +249,8 @@ SCHEMA = pa.schema(
         "reliability": _NUMBER,
         "started_from": _TEXT,
         "beaten_by": _TEXT,
+        "robust_low": _NUMBER,
+        "robust_high": _NUMBER,
     }
 )
 
@@ -266,6 +282,7 @@ def people_table(results: Iterable[Result]) -> pa.Table:
     """One row per person, preference and parameter; none unless a population was fitted."""
     rows = [
         {"expert": result.expert, "risk": fit.risk, "person": person.person}
+        | {"unpredicted": person.unpredicted}
         | dict(estimate)
         | _types(person.chances)
         for result in results
@@ -277,7 +294,9 @@ def people_table(results: Iterable[Result]) -> pa.Table:
     columns = dict.fromkeys(("person", "risk", "parameter"), _TEXT)
     columns |= dict.fromkeys(("estimate", "low", "high"), _NUMBER)
     columns |= {"type": pa.int64(), **dict.fromkeys(types, _NUMBER)} if types else {}
-    return pa.Table.from_pylist(rows, pa.schema(columns | {"expert": _TEXT}))
+    return pa.Table.from_pylist(
+        rows, pa.schema(columns | {"expert": _TEXT, "unpredicted": pa.bool_()})
+    )
 
 
 def _types(chances: list[float]) -> dict[str, float]:

@@ -13,7 +13,7 @@ from ragirl_ray.estimates import Fit
 from ragirl_ray.inference.estimators.population import Population
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.model import Agent, Problem
-from ragirl_ray.risk import preference
+from ragirl_ray.model.agent import Valuer
 from ragirl_ray.tasks.rows import firsts, numbered
 
 MOST_NUMBERS = 2_000_000  # in the outcomes that are valued at once
@@ -82,11 +82,16 @@ def _defined(agent: Agent, logs: np.ndarray) -> np.ndarray:
     return logs
 
 
+def agent_of(fit: Fit, problem: Problem, changes: Mapping[str, float]) -> Agent:
+    """With any departure that the changes set."""
+    return Agent.of(fit, problem).setting(changes)
+
+
 def population_of(fit: Fit, problem: Problem, changes: Mapping[str, float]) -> Population:
     """The people of a fit, with some values changed. Those of a pooled fit are all alike."""
     if population := Population.of(fit):
         return population.having(changes)
-    parameters = problem.parameters(preference(fit.risk))
+    parameters = agent_of(fit, problem, changes).parameters
     values = {e.parameter: e.estimate for e in fit.estimates if e.estimate is not None}
     if missing := [name for name in parameters if name not in {*values, *changes}]:
         raise InputError(
@@ -115,19 +120,21 @@ def chances_of(
     mdp: FiniteMDP,
     rows: Rows,
     offsets: np.ndarray | None = None,
+    worths: bool = False,
 ) -> np.ndarray:
     """[row, action]: by each person's own estimates, or for a stranger by everybody's average.
 
-    `offsets` [row, action] add to what each action is worth.
+    `offsets` [row, action] add to what each action is worth. With `worths`, it gives those.
     """
 
     def chances(values: Values, picked: np.ndarray | slice) -> np.ndarray:
         logs = log_chances(agent, mdp, values, rows.states[picked], rows.steps[picked])
         if offsets is not None:
             logs += offsets[picked] / values["temperature"][:, None]
-        return softmax(logs, 1)
+        return np.where(logs > -np.inf, logs, np.nan) if worths else softmax(logs, 1)
 
-    agent, population = Agent.of(fit, problem), population_of(fit, problem, changes)
+    agent, population = agent_of(fit, problem, changes), population_of(fit, problem, changes)
+    agent = Valuer(agent.problem, agent.preference) if worths else agent
     people = [] if changes else fit.people
     values = population.known(people, rows.people.tolist(), rows.covariates)
     found = chances(values, slice(None))

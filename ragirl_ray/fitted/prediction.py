@@ -30,7 +30,7 @@ def predict(
     person: str | None = None,
     **given: Any,
 ) -> tuple[pa.Table, list[str]]:
-    """The log with a column p_LABEL for each option, and notes. `given` says how to read it.
+    """The log with p_LABEL, and under a task value_LABEL; and notes. `given` says how to read it.
 
     With `as_text`, even the plain numbers of a text file stay text, for another to be written.
     """
@@ -38,6 +38,7 @@ def predict(
     for name in given.keys() - parts:
         raise unknown("option", name, [*parts, "person", "task", "risk", "set"])
     kept = {n: x for n, x in saved.model.options.items() if n not in ("encoding", "decimal")}
+    kept["feature"] = [*kept.get("feature", ()), *kept.get("candidate", ())]
     options = kept | {name: value for name, value in given.items() if value is not None}
     columns = Columns(**{name: options[name] for name in parts if name in options})
     predictor = Predictor(
@@ -49,14 +50,16 @@ def predict(
     if person or not _is_there(table, columns.cluster):
         episode = (person if each == columns.cluster else each for each in columns.episode)
         columns = replace(columns, cluster=person, episode=tuple(filter(None, episode)))
-    if given.get("where"):
-        chances = _of_kept(predictor, log, table, columns)
-    else:
-        chances = _of_all(predictor, log, table, columns)
+    of_rows = _of_kept if given.get("where") else _of_all
+    chances = of_rows(predictor, log, table, columns)
     cells = table.cells
     if table.separator and not as_text:
         cells = pa.table(list(map(_plain_numbers, cells.columns)), cells.column_names)
-    return _beside(cells, predictor.labels, chances), _notes(predictor, chances)
+    cells = _beside(cells, "p", predictor.labels, chances)
+    if predictor.task and all(fit.scope == "decision" for *_, fit in predictor.fits):
+        worths = of_rows(replace(predictor, worths=True), log, table, columns)
+        cells = _beside(cells, "value", predictor.labels, worths)
+    return cells, _notes(predictor, chances)
 
 
 def _plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -119,10 +122,10 @@ def _notes(predictor: Predictor, chances: np.ndarray) -> list[str]:
     return notes
 
 
-def _beside(log: pa.Table, labels: tuple[str, ...], chances: np.ndarray) -> pa.Table:
+def _beside(log: pa.Table, kind: str, labels: tuple[str, ...], chances: np.ndarray) -> pa.Table:
     """A column that the log has already, such as an earlier prediction, stays as log_NAME."""
     for label, column in zip(labels, chances.T, strict=True):
-        name = kept = f"p_{label}"
+        name = kept = f"{kind}_{label}"
         while kept in log.column_names:
             kept = f"log_{kept}"
         log = log.rename_columns([kept if each == name else each for each in log.column_names])

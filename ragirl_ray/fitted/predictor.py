@@ -9,7 +9,7 @@ import pyarrow as pa
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.fitted.chooser import Rows, chances_of, chances_with_offsets
+from ragirl_ray.fitted.chooser import Rows, agent_of, chances_of, chances_with_offsets
 from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.inference import design, stored
 from ragirl_ray.inference.reading import check_discount, covariates_of
@@ -31,6 +31,7 @@ class Predictor:
     fits: list[tuple[int, Result, Fit]]  # as `Saved.fits` gives them
     changes: dict[str, float]
     strangers: set[str] = field(default_factory=set)  # the people met who were not fitted
+    worths: bool = False  # it gives each option's certainty equivalent in place of its chance
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -70,14 +71,14 @@ class Predictor:
             plan = design.own_columns(stored.read_design(self.saved.folder, group))
             starts = from_arrow("the fitted log", plan)
         ((_, choices),) = read_choices(scope, task, replace(columns, action=(), by=None), starts)
-        check_discount(choices.unrolled, self.saved.problem.gamma)
+        check_discount(choices.unrolled, self.saved.model.options.get("gamma"))
         mdp = choices.unrolled.mdp if starts else choices.started
         people = np.full(len(choices.rows), "")
         if choices.clusters is not None:
             people = np.array(choices.cluster_labels)[choices.clusters]
         covariates = {name: scope.term(name).values.take(choices.rows) for name in self.covariates}
         rows = Rows(choices.states, choices.steps, people, pa.table(covariates))
-        return self._chosen(fit, mdp, rows)[np.argsort(choices.rows)]
+        return self._chosen(group, fit, mdp, rows)[np.argsort(choices.rows)]
 
     def _needed(self, columns: Columns) -> Columns:
         """A log to predict need not hold the choices or their outcomes."""
@@ -102,7 +103,7 @@ class Predictor:
         seen = _recoded(episodes, log.categories, model.categories)
         if fit.method != "likelihood":
             return self._cloned(group, replace(episodes, observations=seen))
-        mdp, grid = stored.read_odds(self.saved.folder, model, group)
+        mdp, grid = self.saved.odds(group, agent_of(fit, self.saved.problem(group), self.changes))
         steps = episodes.steps if mdp.horizon else 0 * episodes.steps
         states = _states(grid, steps, seen)
         people = np.array(log.cluster_labels.get(name) or [""] * len(episodes))[episodes.clusters]
@@ -114,7 +115,7 @@ class Predictor:
                 states[known], steps[known], people.repeat(episodes.lengths)[known], covariates
             )
             fitted = stored.read_log_policy(self.saved.folder, group, fit.risk)
-            found[known] = self._chosen(fit, mdp, rows, fitted)
+            found[known] = self._chosen(group, fit, mdp, rows, fitted)
         return self._by_label(found, model.actions[group])
 
     def _cloned(self, group: int, episodes: Episodes) -> np.ndarray:
@@ -142,13 +143,14 @@ class Predictor:
         return chances @ (np.array(own)[:, None] == np.array(self.labels))
 
     def _chosen(
-        self, fit: Fit, mdp: FiniteMDP, rows: Rows, fitted: np.ndarray | None = None
+        self, group: int, fit: Fit, mdp: FiniteMDP, rows: Rows, fitted: np.ndarray | None = None
     ) -> np.ndarray:
+        problem = self.saved.problem(group, self.task)
         if fitted is not None:
-            return chances_with_offsets(fit, self.saved.problem, self.changes, mdp, rows, fitted)
+            return chances_with_offsets(fit, problem, self.changes, mdp, rows, fitted)
         if fit.people:
             self.strangers.update(set(np.unique(rows.people)) - {p.person for p in fit.people})
-        return chances_of(fit, self.saved.problem, self.changes, mdp, rows)
+        return chances_of(fit, problem, self.changes, mdp, rows, worths=self.worths)
 
 
 def _recoded(

@@ -46,6 +46,7 @@ def replicate(study: Study, size: Size, seed: int, number: int) -> list[Refit]:
     """Its random numbers depend on the seed and its own number alone."""
     rng, refits = np.random.default_rng([seed, number]), []
     for stage in study.stages:
+        stage = replace(stage, chances=None)  # the truth is the agent itself, with no offsets
         if stage.places is not None:  # supplied odds know their actions by number
             stage = replace(stage, labels=tuple(map(str, range(stage.mdp.actions))))
         simulated = simulate(replace(study, stages=[stage]), size, rng)
@@ -67,7 +68,7 @@ def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Option
     """The analysis that the study's own data would get, in the truth's unit of reward."""
     given, truth, chosen = study.options, stage.population.truth(), stage.agent.preference
     fix = {name: value for name, value in given.fix.items() if name in stage.population.links}
-    setter = Problem(stage.mdp.feature_names, given.gamma, fix).scale_setter(chosen)
+    setter = Problem(stage.mdp.feature_names, fixed=fix).scale_setter(chosen)
     if setter not in fix and abs(truth[setter]) != 1 and chosen.scale_free(stage.mdp.wealth):
         fix[setter] = truth[setter]
     each = given.person or differ(stage.population)
@@ -79,6 +80,7 @@ def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Option
         method="likelihood",
         gamma=given.gamma,
         fix=fix,
+        free=[name for name in stage.agent.problem.freed if name not in fix] or given.free,
         person=columns["cluster"] if each else None,
         effect=given.effect,
         types=stage.population.types,

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.inference.stored import Model
-from ragirl_ray.model.problem import Problem
+from ragirl_ray.inference.options import Options
+from ragirl_ray.inference.stored import Model, read_odds
+from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Agent, Problem
+from ragirl_ray.model.observed import paying
 from ragirl_ray.risk import preference
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.record import read_record
@@ -86,10 +91,21 @@ class Saved:
             raise InputError("--task needs a fit by the likelihood. A cloned policy has no odds.")
         return task
 
-    @property
-    def problem(self) -> Problem:
-        model, options = self.model, self.model.options
-        return Problem(model.features, options["gamma"], options.get("fix", {}), model.disturbances)
+    def problem(self, group: int, task: Task | None = None) -> Problem:
+        """Of a group's fit, in its own task or in another."""
+        model, task = self.model, task or self.model.task
+        given = {name: model.options.get(name) for name in ("gamma", "fix")}
+        labels = task.labels if task else model.actions[group]
+        return Options.of(**given).problem(
+            model.features, labels, model.disturbances, model.observed
+        )
+
+    def odds(self, group: int, agent: Agent) -> tuple[FiniteMDP, np.ndarray]:
+        """The fitted task, which pays any observed column that the agent weighs; and its grid."""
+        task, grid = read_odds(self.folder, self.model, group)
+        return paying(
+            task, agent.problem, dict(zip(self.model.observed, grid[0].T, strict=False))
+        ), grid
 
 
 def caveats(result: Result, fit: Fit) -> list[str]:

@@ -115,7 +115,10 @@ def _played(
     for live, log_chances in batches(stage.agent, mdp, values):
         states = firsts[live]
         for step in count():
-            actions = _drawn(np.exp(log_chances(live, states, step)), rng)
+            if stage.chances is None:
+                actions = _drawn(np.exp(log_chances(live, states, step)), rng)
+            else:
+                actions = _drawn(stage.chances[step % len(stage.chances), states], rng)
             outcomes = _drawn(mdp.probabilities[states, actions], rng)
             after = mdp.successors[states, actions, outcomes]
             goes_on = (after < mdp.states) & (step + 1 != mdp.horizon)
@@ -148,7 +151,9 @@ class _Names:
         has_people = given.cluster or size.people or differ(stage.population)
         self.person = self._free(name_of(given.cluster) or "person") if has_people else None
         self.episode = self._free("episode")
-        self.features = {name: self._free(name) for name in stage.mdp.feature_names}
+        weighed = stage.agent.problem.extras  # observed columns, which the log shows anyway
+        paid = [name for name in stage.mdp.feature_names if f"weight:{name}" not in weighed]
+        self.features = {name: self._free(name) for name in paid}
         self.cut_off = self._free("cut_off")
         self.options: dict[str, Any] = {
             "action": self.action,
@@ -182,7 +187,7 @@ class _Names:
         columns |= {name: shown[name].take(places) for name in shown.column_names}
         columns[self.action] = _labelled(stage.labels).take(actions)
         paid = mdp.features[states, actions, outcomes].T
-        columns |= dict(zip(self.features.values(), paid, strict=True))
+        columns |= dict(zip(self.features.values(), paid, strict=False))
         return pa.table(columns | ({} if self.stated else {self.cut_off: cut}))
 
 

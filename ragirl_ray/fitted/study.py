@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ragirl_ray import risk as preferences
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.fitted.chooser import population_of
+from ragirl_ray.fitted.chooser import Rows, agent_of, chances_with_offsets, population_of
 from ragirl_ray.fitted.saved import Saved, caveats
 from ragirl_ray.inference import design as designs
 from ragirl_ray.inference import stored
@@ -40,6 +40,7 @@ class Stage:
     agent: Agent
     population: Population
     places: np.ndarray | None = None  # [state, observed], of odds that were supplied
+    chances: np.ndarray | None = None  # [step, state, action], with the offsets of counted odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,8 @@ def _fitted(
         raise InputError("This fit had no task file, so give both --task and --design, or neither.")
     options = _inherited(model.options, task, changes, given)
     for number, result, fit in saved.fits(risk, "likelihood"):
-        parts = Agent.of(fit, saved.problem), population_of(fit, saved.problem, changes)
+        problem = saved.problem(number, task)
+        parts = agent_of(fit, problem, changes), population_of(fit, problem, changes)
         for name in given.get("fix", {}).keys() - parts[1].links.keys():
             raise unknown("parameter to fix:", name, parts[1].links)
         notes += caveats(result, fit)
@@ -91,10 +93,16 @@ def _fitted(
             unrolled = unroll(task, Scope(from_arrow("the fitted log", designs.own_columns(plan))))
             stages.append(_stated(result.expert, unrolled, plan, *parts))
             continue
-        mdp, grid = stored.read_odds(saved.folder, model, number)
+        mdp, grid = saved.odds(number, parts[0])
         shown, labels = _shown(grid, model), model.actions[number]
         places = grid[0] if model.supplied else None
-        stages.append(Stage(result.expert, mdp, shown, labels, plan, *parts, places))
+        chances = None
+        if (fitted := stored.read_log_policy(saved.folder, number, fit.risk)) is not None:
+            steps, states = np.indices(fitted.shape[:2]).reshape(2, -1)
+            rows = Rows(states, steps, np.full(len(steps), ""), pa.table({}))
+            chances = chances_with_offsets(fit, problem, changes, mdp, rows, fitted)
+            chances = chances.reshape(fitted.shape)
+        stages.append(Stage(result.expert, mdp, shown, labels, plan, *parts, places, chances))
     return Study(stages, options, notes)
 
 
@@ -102,7 +110,7 @@ def _inherited(fitted: dict, task: Task | None, changes: dict[str, float], given
     """The fit's options, by a simulated log's names. What it held follows a change of the truth."""
     for name in sorted(given.keys() & {"effect", "gamma"}):
         raise InputError(f"--{name} is the fit's own. Leave it out, or plan without the folder.")
-    kept = {name: fitted.get(name) for name in ("gamma", "effect")}
+    kept = {name: fitted.get(name) for name in ("gamma", "effect", "free")}
     kept |= {name: name_of(fitted.get(name)) for name in ("by", "person")}
     kept["cluster"] = None if "person" in given else name_of(fitted.get("cluster"))
     kept["action"] = name_of(", ".join(fitted.get("action", ["action"])))
@@ -114,7 +122,7 @@ def _inherited(fitted: dict, task: Task | None, changes: dict[str, float], given
 def _planned(options: Options, design: Any, changes: dict[str, float]) -> Study:
     task, values = options.task, dict(options.fix) | changes
     assert task
-    problem = Problem(task.features, options.gamma, dict(options.fix), task.disturbances)
+    problem = options.problem(task.features, task.labels, task.disturbances)
     chosen, *others = options.risk or [_likeliest(problem, values)]
     if others or options.columns.by:
         raise InputError("A plan takes one --risk, and no --by.")
@@ -130,10 +138,10 @@ def _planned(options: Options, design: Any, changes: dict[str, float]) -> Study:
         unrolled, plan = started(task), pa.table({designs.LIMIT: [0]})
     else:
         unrolled, plan = _read_design(design, task, options)
+    agent = Agent(problem, chosen, chosen.scope or "decision").setting(values)
     population = Population.planned(
-        problem.parameters(chosen), values, options.effect, designs.own_columns(plan)
+        agent.parameters, values, options.effect, designs.own_columns(plan)
     )
-    agent = Agent(problem, chosen, chosen.scope or "decision")
     stage = _stated("all", unrolled, plan, agent, population)
     notes = [] if options.risk else [f"The preference is {chosen.label}; --risk gives another."]
     return Study([stage], options, notes)
@@ -146,7 +154,10 @@ def _likeliest(problem: Problem, values: Mapping[str, float]) -> preferences.Pre
     plain = {
         name for name in values if not name.startswith(("spread:", "effect:", "type:", "corr"))
     }
-    return next((each for each in every if plain <= problem.parameters(each).keys()), every[0])
+    return next(
+        (each for each in every if plain <= Agent(problem, each).setting(plain).parameters.keys()),
+        every[0],
+    )
 
 
 def _read_design(source: Any, task: Task, options: Options) -> tuple[Unrolled, pa.Table]:

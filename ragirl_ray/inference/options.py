@@ -1,6 +1,6 @@
 """The options of `ragirl infer`, checked as far as they can be before the log is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, Literal, Self, get_args
@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.inference.evidence.agent.players import player_of
 from ragirl_ray.inference.evidence.sources import Family
+from ragirl_ray.model import Problem
 from ragirl_ray.readers.logs import Columns
 from ragirl_ray.risk import Preference, preference
 from ragirl_ray.tasks import Task, is_task, read_task
@@ -18,8 +19,10 @@ class Options:
     columns: Columns = Columns()
     risk: tuple[Preference, ...] = ()  # none: the evidence decides
     method: tuple[str, ...] = ()
-    gamma: float = 1.0
+    gamma: float | None = None  # None: 1, unless the data call for another
     fix: Mapping[str, float] = field(default_factory=dict)
+    free: tuple[str, ...] = ("auto",)
+    candidate: tuple[str, ...] = ()  # the last of `columns.feature`
     policy: Any = None  # a family's name, a `Player`, or the `Outputs` of one
     probability: tuple[str, ...] = ()
     dynamics: Any = None  # a FiniteMDP, a Task, a file or an environment's name
@@ -38,11 +41,21 @@ class Options:
         columns = Columns(**{name: given[name] for name in parts if name in given})
         readers = {name: _READERS.get(name, lambda value: value) for name in own}
         read = {n: readers[n](given[n]) for n in own if given.get(n) is not None}
+        if candidates := read.get("candidate"):
+            columns = replace(columns, feature=(*columns.feature, *candidates))
         return cls(columns, **read)._consistent()
 
     def _consistent(self) -> Self:
         columns = self.columns
-        replaced = {"observe": columns.observe, "feature": columns.feature}
+        if "none" in self.free and len(self.free) > 1:
+            raise InputError("--free none fits the model as named. Leave out the other --free.")
+        if self.candidate and len(self.candidate) == len(columns.feature) and not self.task:
+            raise InputError("--candidate needs a --feature beside it, to set the reward's scale.")
+        replaced = {
+            "candidate": self.candidate,
+            "observe": columns.observe,
+            "feature": columns.feature,
+        }
         for name, value in (replaced | {"dynamics": self.dynamics}).items() if self.task else ():
             if value:
                 raise InputError(f"--task states the options and their odds. Leave out --{name}.")
@@ -63,6 +76,28 @@ class Options:
         episode = dict.fromkeys((self.person, *columns.episode)) if is_cut else ()
         return replace(self, columns=replace(columns, cluster=self.person, episode=tuple(episode)))
 
+    def problem(
+        self,
+        features: tuple[str, ...],
+        labels: tuple[str, ...],
+        disturbances: tuple[str, ...] = (),
+        extras: Iterable[str] = (),
+    ) -> Problem:
+        """`labels` name the actions, and `extras` what else could be a feature."""
+        candidates = features[len(features) - len(self.candidate) :]
+        problem = Problem(
+            features,
+            1.0 if self.gamma is None else self.gamma,
+            dict(self.fix),
+            disturbances,
+            labels=labels,
+            candidates=tuple(f"weight:{name}" for name in candidates),
+            extras=tuple(f"weight:{name}" for name in extras if name not in features),
+            auto="auto" in self.free,
+            discounts=self.gamma is None,
+        )
+        return problem.freeing(*(name for name in self.free if name not in ("auto", "none")))
+
     @property
     def family(self) -> Family | None:
         return self.policy if isinstance(self.policy, str) else None  # type: ignore[return-value]
@@ -73,7 +108,10 @@ class Options:
         plain = asdict(self.columns) | {
             "risk": [each.label for each in self.risk],
             "method": self.method,
+            "feature": self.columns.feature[: len(self.columns.feature) - len(self.candidate)],
+            "candidate": self.candidate,
             "gamma": self.gamma,
+            "free": () if self.free == ("auto",) else self.free,
             "fix": dict(self.fix),
             "policy": self.family,
             "probability": self.probability,
@@ -126,6 +164,8 @@ _READERS: dict[str, Any] = {
     "method": lambda names: tuple(dict.fromkeys(str(n).strip().lower() for n in _several(names))),
     "fix": lambda values: numbers("fix", values),
     "gamma": _gamma,
+    "free": lambda value: tuple(map(str.strip, _texts("free", value))) or ("auto",),
+    "candidate": lambda value: _texts("candidate", value),
     "policy": _policy,
     "probability": lambda value: _texts("probability", value),
     "dynamics": lambda source: read_task(source) if is_task(source) else source,

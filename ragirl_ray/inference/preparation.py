@@ -28,6 +28,8 @@ def prepared(evidence: Evidence) -> Evidence:
             episodes = numbered_actions(episodes, values.shape[-1], "The policy")
         case _:
             episodes = _own_actions(episodes)
+            problem = replace(evidence.problem, labels=episodes.action_labels)
+            evidence = replace(evidence, problem=problem)
     if not np.ptp(episodes.clusters) and not evidence.people:
         # One person's episodes are all that there is to be independent.
         episodes = replace(episodes, clusters=np.arange(len(episodes)) // episodes.siblings)

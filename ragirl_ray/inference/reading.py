@@ -11,13 +11,13 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.checks.odds import MOST_IMPOSSIBLE
+from ragirl_ray.inference.estimators.euler.costs import COSTS
 from ragirl_ray.inference.evidence import Evidence, Odds, People, Sample
 from ragirl_ray.inference.evidence.agent.players import Player
 from ragirl_ray.inference.evidence.cloning.known import outputs_of
 from ragirl_ray.inference.evidence.odds.supplied import Finite, read_dynamics
 from ragirl_ray.inference.evidence.sources import Drawn, Exogenous, Outputs, Unknown
 from ragirl_ray.inference.options import Options
-from ragirl_ray.model.problem import Problem
 from ragirl_ray.readers.logs import Columns, Log, read_log
 from ragirl_ray.readers.values import is_number
 from ragirl_ray.reasons import Reason, note
@@ -44,7 +44,7 @@ def read_evidence(source: Any, options: Options) -> Reading:
         return _under_task(source, options.task, options, columns, covariates)
     log = read_log(source, columns)
     first = next(iter(log.groups.values()))
-    problem = Problem(first.feature_names, options.gamma, dict(options.fix))
+    disturbances: tuple[str, ...] = ()
     labels = first.action_labels
     if first.discrete and not labels:
         labels = tuple(map(str, range(max(each.actions.max() for each in log.groups.values()) + 1)))
@@ -58,9 +58,11 @@ def read_evidence(source: Any, options: Options) -> Reading:
     elif options.dynamics is not None:
         dynamics = read_dynamics(options.dynamics, first.feature_names)
     if isinstance(dynamics, Finite):
-        problem = replace(problem, disturbances=dynamics.mdp.disturbance_names)
+        disturbances = dynamics.mdp.disturbance_names
         if all(label.isdecimal() and int(label) < dynamics.mdp.actions for label in labels):
             labels = tuple(map(str, range(dynamics.mdp.actions)))  # some may never be taken
+    extras = COSTS if log.books else next(iter(log.groups.values())).observation_names
+    problem = options.problem(first.feature_names, labels, disturbances, extras)
     shared = Evidence(Sample.of(first), problem, odds=dynamics)
     groups = {}
     for name, episodes in log.groups.items():
@@ -78,7 +80,7 @@ def _under_task(
 ) -> Reading:
     if isinstance(source, Episodes):
         raise InputError("A task reads a log's columns. Pass the episodes' to_arrow().")
-    problem = Problem(task.features, options.gamma, dict(options.fix), task.disturbances)
+    problem = options.problem(task.features, task.labels, task.disturbances)
     scope = open_log(source, task, columns)
     if not options.columns.action:
         names = ", ".join(scope.table.names)[:300]
@@ -99,8 +101,8 @@ def _under_task(
     return Reading(options, groups, scope.table.sha256, every, {}, task.labels, scope.table.sizes)
 
 
-def check_discount(unrolled: Unrolled, gamma: float) -> None:
-    if gamma == 1 and unrolled.loops and not unrolled.task.horizon:
+def check_discount(unrolled: Unrolled, gamma: float | None) -> None:
+    if gamma in (None, 1) and unrolled.loops and not unrolled.task.horizon:
         raise InputError(
             "The task loops: a state can come back, so its value has no bound. "
             "Give --gamma below 1, such as 0.99, or give the task a `horizon`."

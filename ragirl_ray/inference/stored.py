@@ -81,7 +81,7 @@ def model_files(reading: Reading, fitted: list[Fitted]) -> dict[str, bytes]:
     model = Model(
         options=options.settings,
         task=options.task,
-        features=first.problem.feature_names,
+        features=first.episodes.feature_names,
         labels=reading.labels,
         groups=tuple(reading.groups),
         observed=() if options.task else first.episodes.observation_names,

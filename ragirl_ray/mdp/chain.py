@@ -30,7 +30,7 @@ class Chain:
             np.multiply(_stored(self.policy[:, :, :, None]), _stored(self.chances), order="C")
         )
         self._successors = np.ascontiguousarray(mdp.successors.transpose(1, 2, 0))
-        self._visits: dict[float, np.ndarray] = {}
+        self._visits: dict[bytes, np.ndarray] = {}
 
     def ahead(self, rewards: Number, discount: float) -> np.ndarray:
         """Each move's reward, plus the discounted rewards expected after it."""
@@ -53,9 +53,9 @@ class Chain:
         """The discounted chance of each state, or the discounted sum that moves carry into it."""
         if carried is not None:
             return self._spread(self.flow, discount, 0 * self.mdp.start, self.flow * carried)
-        if discount not in self._visits:
-            self._visits[discount] = self._spread(self.flow, discount, self.mdp.start)
-        return self._visits[discount]
+        if (key := np.asarray(discount).tobytes()) not in self._visits:
+            self._visits[key] = self._spread(self.flow, discount, self.mdp.start)
+        return self._visits[key]
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """[batch]: the sum of values over all moves, each times its chance in its state."""
@@ -117,7 +117,7 @@ class Chain:
         """The number of steps after which all but a millionth of an endless task is over."""
         left, flow = self.mdp.start, _stored(self.flow)[0, ..., 0].real
         for steps in range(1, LONGEST):
-            left = self.gamma * (self.mdp.arrivals_laid @ (left * flow).ravel())
+            left = np.max(self.gamma) * (self.mdp.arrivals_laid @ (left * flow).ravel())
             if left.sum() < 1e-6:
                 return steps
         raise InputError(

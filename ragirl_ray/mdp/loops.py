@@ -47,7 +47,7 @@ def settle(
         # Far from the answer, a step is kept to that of a Markov chain, which cannot run away.
         astray = ~(error < least) & ~close | (turn == 0)
         flow = np.where(astray, _stochastic(flow), flow) if astray.any() else flow
-        flow = min(backup.gamma, ALMOST_1) * flow.transpose(2, 1, 0, 3)
+        flow = np.minimum(backup.gamma, ALMOST_1) * flow.transpose(2, 1, 0, 3)
         length = np.where(astray & (turn > BOLD_ROUNDS), 0.3, 1)
         values[states] += length * accumulate(backup.layer.targets, flow, gap)
         least = np.inf if turn == 0 else np.minimum(least, error)

@@ -1,6 +1,8 @@
 """The one model of a chooser, which fitting, `predict` and `simulate` all use."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +10,9 @@ import numpy as np
 from ragirl_ray import mdp
 from ragirl_ray.estimates import Fit
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.mdp.bellman import backward
 from ragirl_ray.model.problem import Problem
+from ragirl_ray.model.rules import rules
 from ragirl_ray.risk import Parameter, Preference, Scope, preference
 from ragirl_ray.risk.interface import Values
 from ragirl_ray.risk.objective import Objective
@@ -26,7 +30,15 @@ class Agent:
     @classmethod
     def of(cls, fit: Fit, problem: Problem) -> Self:
         """The inverse of `described`."""
-        return cls(problem, preference(fit.risk), fit.scope or "decision", fit.stationary)
+        agent = cls(problem, preference(fit.risk), fit.scope or "decision", fit.stationary)
+        linked = fit.population.get("links", ())
+        return agent.setting([*(row.parameter for row in fit.estimates), *linked])  # type: ignore[misc]
+
+    def setting(self, names: Collection[str]) -> Self:
+        """With the departures among these names in use."""
+        problem = self.problem
+        possible = [*(each.name for each in problem.departures(self.preference)), *problem.extras]
+        return self.freeing(*(n for n in possible if n in names and n not in self.parameters))
 
     def described(self, method: str, **fields: Any) -> Fit:
         """A fit of this agent. All estimators go through here, so that none stores only part."""
@@ -41,23 +53,56 @@ class Agent:
     def scale_setter(self) -> str:
         return self.problem.scale_setter(self.preference)
 
+    def freeing(self, *names: str) -> Self:
+        return replace(self, problem=self.problem.freeing(*names))
+
     def objective(
         self, task: FiniteMDP, values: Values, odds: np.ndarray | None = None
     ) -> Objective:
         """`odds` [state, action, outcome, batch] are believed in place of the task's own."""
-        paid = {f"weight:{name}" for name in task.feature_names}
-        unpaid = set(self.problem.weights) - paid  # in a counterfactual task
-        own = {name: value for name, value in values.items() if name not in unpaid}
-        named = Objective.named(self.preference, task.feature_names, own, self.problem.gamma)
+        names = {"temperature", *(f"weight:{name}" for name in task.feature_names), *self._own}
+        own = {name: value for name, value in values.items() if name in names}
+        gamma = values.get("discount", self.problem.gamma)
+        named = Objective.named(self.preference, task.feature_names, own, gamma)
         return named if odds is None else replace(named, chances=odds)
 
-    def log_policy(
+    def log_policy(self, task: FiniteMDP, values: Values) -> np.ndarray:
+        """[step, state, action, batch]"""
+        return self.acted(self.planned(task, values), values)[0]
+
+    def acted(self, logs: np.ndarray, values: Values) -> tuple[np.ndarray, np.ndarray | float]:
+        """A plan's log-probabilities [..., action, batch] after any lapse or bias, and the share
+        of a small change in each logit that gets through those.
+        """
+        passed: np.ndarray | float = 1.0
+        for rule in rules():
+            logs, share = rule.applied(logs, self.problem.labels, values)
+            passed = passed * share
+        return logs, passed
+
+    def planned(
         self, task: FiniteMDP, values: Values, odds: np.ndarray | None = None, **search: Any
     ) -> np.ndarray:
-        """[step, state, action, batch]. `search` holds the options of `mdp.log_policy`."""
+        """The log-policy that it intends. `search` holds the options of `mdp.log_policy`."""
         objective = self.objective(task, values, odds)
         return mdp.log_policy(task, objective, self.scope, stationary=self.stationary, **search)
 
     def one_shot(self, task: FiniteMDP, values: Values, states: np.ndarray) -> np.ndarray:
         """[cell, action, batch] in states [cell] that end the episode, at values [cell, batch]."""
-        return mdp.one_shot(task, self.objective(task, values), states)
+        return self.acted(mdp.one_shot(task, self.objective(task, values), states), values)[0]
+
+    @cached_property
+    def _own(self) -> list[str]:
+        """The preference's parameters."""
+        own = *self.preference.parameters(self.problem.disturbances), *self.preference.departures()
+        return [each.name for each in own]
+
+
+class Valuer(Agent):
+    """Gives each option's certainty equivalent where an agent gives its log-probability."""
+
+    def log_policy(self, task: FiniteMDP, values: Values) -> np.ndarray:
+        return backward(task, self.objective(task, values), worths=True).log_policy
+
+    def one_shot(self, task: FiniteMDP, values: Values, states: np.ndarray) -> np.ndarray:
+        return mdp.one_shot(task, self.objective(task, values), states, worths=True)

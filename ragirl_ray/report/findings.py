@@ -86,7 +86,7 @@ def free(fit: Fit) -> list[Estimate]:
 def leading(fit: Fit) -> list[Estimate]:
     """What the fit was made for: the preference's own parameters, or failing those the next."""
     own = [e for e in free(fit) if parsed(e.parameter).kind not in ("effect", "spread", "median")]
-    for kind in ("preference", "weight", "temperature"):
+    for kind in ("preference", "weight", "temperature", "rule"):
         if rows := [e for e in own if parsed(subject(e.parameter)).kind == kind]:
             return rows
     return []
@@ -94,7 +94,14 @@ def leading(fit: Fit) -> list[Estimate]:
 
 def foremost(fit: Fit) -> list[Estimate]:
     """Those that the headline is about."""
-    return of_kind(fit, "effect") or leading(fit)
+    return asked_effects(fit) or leading(fit)
+
+
+def asked_effects(fit: Fit) -> list[Estimate]:
+    """Effects on the noise and the bias come with those on a preference, and are not findings."""
+    effects = of_kind(fit, "effect")
+    of_noise = [e for e in effects if parsed(subject(e.parameter)).kind in ("temperature", "rule")]
+    return [e for e in effects if e not in of_noise] or effects
 
 
 def bounds_hold(estimate: Estimate) -> bool:
@@ -119,9 +126,15 @@ def settled(estimate: Estimate) -> bool:
 
 
 def side(estimate: Estimate, of: float | None = None) -> int:
-    """-1, 0 or 1: whether its interval is below, around or above a value, by default neutral."""
-    of = neutral(estimate.parameter) or 0 if of is None else of
+    """-1, 0 or 1: whether its interval is below, around or above a value.
+
+    By default that is the neutral value, and the interval is the robust one.
+    """
     low, high = bounds(estimate) if bounds_hold(estimate) else (-math.inf, math.inf)
+    if of is None:
+        of = neutral(estimate.parameter) or 0
+        if estimate.robust_low is not None and estimate.robust_high is not None:
+            low, high = min(low, estimate.robust_low), max(high, estimate.robust_high)
     return (low > of) - (high < of)
 
 

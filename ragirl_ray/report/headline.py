@@ -7,6 +7,7 @@ from ragirl_ray.report import population
 from ragirl_ray.report.findings import (
     Accuracy,
     accuracies,
+    asked_effects,
     attitude,
     find,
     foremost,
@@ -43,7 +44,7 @@ def headline(result: Result) -> str:
         return f"There is no finding. No parameters of {fit.risk} explain the behaviour."
     if nothing_found(fit):
         return "Nothing was identified: these data support no estimate."
-    if effects := of_kind(fit, "effect"):
+    if effects := asked_effects(fit):
         return population.effects(fit, effects)
     if of_kind(fit, "type"):
         return population.types(fit)

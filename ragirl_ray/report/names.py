@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_OWN = r"(?P<of>(?:weight|lower|upper):[^:]+|[^:]+)"
+_OWN = r"(?P<of>(?:weight|lower|upper|bias):[^:]+|[^:]+)"
 _PATTERNS = {
     "spread": r"spread:(?P<of>.+)(?P<where>)",
     "effect": rf"effect:{_OWN}:(?P<where>.+)",
@@ -12,12 +12,12 @@ _PATTERNS = {
 }
 # The values at which the built-in preferences take a gamble at its mean.
 NEUTRAL = {"aversion": 0} | dict.fromkeys(
-    ("loss-aversion", "curvature", "loss-curvature", "weighting", "lower", "upper"), 1
+    ("loss-aversion", "curvature", "loss-curvature", "weighting", "elevation", "lower", "upper"), 1
 )
 
 
 class Name(NamedTuple):
-    kind: str  # preference, weight, temperature; or spread, effect, median, type, share
+    kind: str  # preference, weight, temperature, rule; or spread, effect, median, type, share
     of: str  # the parameter that it describes
     where: str = ""  # an effect's term, a median's level, or a type's number
 
@@ -27,6 +27,8 @@ def parsed(parameter: str) -> Name:
         if match := re.fullmatch(pattern, parameter, re.DOTALL):
             return Name(kind, match["of"], match["where"])
     kind = parameter.partition(":")[0]
+    if kind in ("lapse", "bias", "discount"):
+        return Name("rule", parameter)
     return Name(kind if kind in ("weight", "temperature", "share") else "preference", parameter)
 
 
@@ -46,6 +48,8 @@ def parameter_name(parameter: str) -> str:
         return f"{parameter_name(of)} where {term_name(where)}"
     if kind == "type":
         return f"{parameter_name(of)} of type {where}"
+    if of.startswith("bias:"):
+        return f"bias towards {of.partition(':')[2]}"
     return f"weight of {of.partition(':')[2]}" if kind == "weight" else of
 
 

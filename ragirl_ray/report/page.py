@@ -11,6 +11,7 @@ from ragirl_ray.report import (
     answer,
     calibration,
     criterion,
+    departures,
     forest,
     grids,
     gridworld,
@@ -96,7 +97,7 @@ def _template() -> Template:
     words = compared, counted, details, headline, main_fit, number, percent, tail
     cells = tables.answer, tables.extras, tables.people, tables.role, tables.rows
     environment.filters |= {each.__name__: each for each in (*words, *cells)}
-    environment.filters |= {"uri": _uri, "prose": _prose}
+    environment.filters |= {"uri": _uri, "prose": _prose, "departures": departures.table}
     return environment.get_template("report.html")
 
 

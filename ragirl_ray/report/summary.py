@@ -1,10 +1,11 @@
 """Everything found about one expert or group, in plain words."""
 
 from ragirl_ray.estimates import Fit, Result
-from ragirl_ray.report import population
+from ragirl_ray.report import departures, population
 from ragirl_ray.report.advice import advised, withheld
 from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.findings import (
+    asked_effects,
     attitude,
     bounds_hold,
     compared,
@@ -73,8 +74,9 @@ def details(result: Result, said: str = "") -> list[str]:
 
 
 def _parameters(result: Result, fit: Fit) -> list[str]:
-    effects, types = of_kind(fit, "effect"), of_kind(fit, "type")
-    lines = [population.effect(fit, row) for row in effects[population.MOST_EFFECTS :]]
+    headed, types = asked_effects(fit)[: population.MOST_EFFECTS], of_kind(fit, "type")
+    lines = [population.effect(fit, row) for row in of_kind(fit, "effect") if row not in headed]
+    lines += departures.details(fit)
     if types:
         return [*lines, *population.each_type(fit), *population.details(fit)]
     if leading(fit) and (own := preference(result, fit)) != headline(result):
@@ -83,6 +85,8 @@ def _parameters(result: Result, fit: Fit) -> list[str]:
     if (temperature := find(fit, "temperature")) and temperature not in leading(fit):
         said = stated(temperature) + where(fit, "temperature")
         lines.append(f"The temperature, or noise in the choices, is {said}.")
+    named = {each.parameter for each in fit.departures} | {e.parameter for e in leading(fit)}
+    lines += [sentence(fit, e) for e in of_kind(fit, "rule") if e.parameter not in named]
     return [*lines, _equivalent(fit), *population.details(fit)]
 
 

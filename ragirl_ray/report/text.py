@@ -71,8 +71,8 @@ def chance(p_value: float, name: str = "") -> str:
     return f"{name} {sign} {value}" if name else sign.strip("=") + value
 
 
-def listing(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def listing(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

@@ -22,6 +22,10 @@ class Parameter:
     unit_power: int = 0  # it is per unit of reward to this power
     positive: bool = False  # it is never 0, and is fitted and spread over people on a log scale
     typical: tuple[float, float] = (-0.5, 1.0)  # where to start a search, for rewards of size 1
+    # Of a departure from the model, which is held at its neutral value until it is freed:
+    like: str | None = None  # its neutral value is this other parameter's
+    needs: tuple[str, ...] = ()  # it is tried only where these are estimated
+    tried: bool = True  # by default
 
 
 class Preference(BaseModel, ABC):
@@ -41,6 +45,10 @@ class Preference(BaseModel, ABC):
     @abstractmethod
     def certainty_equivalent(self, gamble: Gamble, values: Values) -> np.ndarray:
         """[...]: the sure payoff that is as good as each gamble."""
+
+    def departures(self) -> tuple[Parameter, ...]:
+        """Further parameters, which `values` lack unless they were freed."""
+        return ()
 
     def index(self, gamble: Gamble, values: Values) -> np.ndarray:
         """What the logit compares, and so what the temperature is measured in."""

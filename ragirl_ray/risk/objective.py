@@ -20,7 +20,7 @@ class Objective:
     weights: np.ndarray  # [feature] or [feature, batch]
     aversion: Number = 0.0
     temperature: Number = 0.0
-    gamma: float = 1.0
+    gamma: Number = 1.0
     others: Values = field(default_factory=dict)  # the preference's parameters besides aversion
     # [state, action, outcome, batch]: believed in place of an MDP's own, and 0 where those are
     chances: Number = None
@@ -31,7 +31,7 @@ class Objective:
         preference: Preference,
         feature_names: tuple[str, ...],
         values: Values,
-        gamma: float = 1.0,
+        gamma: Number = 1.0,
     ) -> Self:
         """From `weight:NAME` for each feature, `temperature`, and the preference's parameters.
 
@@ -48,7 +48,7 @@ class Objective:
 
     @property
     def batch(self) -> int:
-        numbers = self.aversion, self.temperature, *self.others.values()
+        numbers = self.aversion, self.temperature, self.gamma, *self.others.values()
         shapes = np.shape(self.weights)[1:], np.shape(self.chances), *map(np.shape, numbers)
         return max((shape[-1] for shape in shapes if shape), default=1)
 
@@ -69,6 +69,7 @@ class Objective:
             weights=picked(self.weights, 1),
             aversion=picked(self.aversion),
             temperature=picked(self.temperature),
+            gamma=picked(self.gamma),
             chances=picked(self.chances, 3),
             others={name: picked(value) for name, value in self.others.items()},
         )
@@ -80,7 +81,7 @@ class Objective:
         given = dict(self.others)
         if "aversion" in found or np.any(self.aversion):
             given.setdefault("aversion", self.aversion)
-        for name in given.keys() - found:
+        for name in given.keys() - {*found, *(p.name for p in self.measure.departures())}:
             raise unknown(f"parameter of {self.measure.label}:", name, found)
         return found | given
 

@@ -1,5 +1,6 @@
-"""Cumulative prospect theory (Tversky and Kahneman 1992), with Prelec's weighting of chances."""
+"""Cumulative prospect theory (Tversky and Kahneman 1992)."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,21 +11,32 @@ from ragirl_ray.risk.interface import Parameter, Preference, Values
 LOSS_AVERSION = Parameter("loss-aversion", 1.0, (0.0, np.inf), positive=True, typical=(0.8, 2.5))
 CURVATURE = Parameter("curvature", 1.0, (0.0, np.inf), positive=True, typical=(0.6, 1.1))
 WEIGHTING = Parameter("weighting", 1.0, (0.0, np.inf), positive=True, typical=(0.6, 1.1))
+ELEVATION = Parameter("elevation", 1.0, (0.0, np.inf), positive=True, typical=(0.7, 1.3))
 
 
 class Prospect(Preference):
     name = "prospect"
 
     noise: Literal["payoff", "utility"] = "payoff"  # what the logit compares
+    weights: Literal["prelec", "tversky-kahneman", "goldstein-einhorn"] = "prelec"  # of chances
 
     def parameters(self, disturbances: tuple[str, ...] = ()) -> tuple[Parameter, ...]:
-        return LOSS_AVERSION, CURVATURE, WEIGHTING
+        elevated = (ELEVATION,) * (self.weights == "goldstein-einhorn")
+        return LOSS_AVERSION, CURVATURE, WEIGHTING, *elevated
+
+    def departures(self) -> tuple[Parameter, ...]:
+        """Prelec's second parameter, and a shape for losses apart from that of gains."""
+        apart = [
+            replace(p, name=f"loss-{p.name}", like=p.name, needs=(p.name, "loss-aversion"))
+            for p in (CURVATURE, WEIGHTING, ELEVATION)[: 2 + (self.weights != "tversky-kahneman")]
+        ]
+        return *[replace(ELEVATION, needs=("weighting",))] * (self.weights == "prelec"), *apart
 
     def certainty_equivalent(self, gamble: Gamble, values: Values) -> np.ndarray:
-        return _payoff(_utility(gamble, values), values)
+        return _payoff(_utility(gamble, values, self.weights), values)
 
     def index(self, gamble: Gamble, values: Values) -> np.ndarray:
-        utility = _utility(gamble, values)
+        utility = _utility(gamble, values, self.weights)
         return _payoff(utility, values) if self.noise == "payoff" else utility
 
     def from_index(self, index: np.ndarray, wealth: Number, values: Values) -> np.ndarray:
@@ -34,38 +46,53 @@ class Prospect(Preference):
         return size if self.noise == "payoff" else size ** values["curvature"]
 
 
-def _utility(gamble: Gamble, values: Values) -> np.ndarray:
+def _utility(gamble: Gamble, values: Values, family: str) -> np.ndarray:
     """The rank-weighted mean of the outcomes' values."""
-    payoffs, chances, weighting = gamble.payoffs, gamble.chances, values["weighting"]
-    if np.any(weighting != 1):
+    payoffs, chances = gamble.payoffs, gamble.chances
+    bends = (x for name, x in values.items() if name.endswith(("weighting", "elevation")))
+    if any(np.any(each != 1) for each in bends):
         payoffs, chances = ranked(payoffs, chances)
-        chances = _decision_weights(payoffs < 0, chances, weighting)
-    sizes = power(np.abs(payoffs), values["curvature"])
+        chances = _decision_weights(payoffs < 0, chances, values, family)
+    sizes = power(np.abs(payoffs), _sided("curvature", payoffs < 0, values))
     return (chances * sizes * np.where(payoffs < 0, -values["loss-aversion"], 1)).sum(0)
 
 
-def _decision_weights(lost: np.ndarray, chances: np.ndarray, weighting: Number) -> np.ndarray:
+def _sided(name: str, lost: np.ndarray, values: Values) -> Number:
+    """A parameter of gains, which losses share unless they have their own."""
+    gains = values.get(name, 1.0)
+    return np.where(lost, values[f"loss-{name}"], gains) if f"loss-{name}" in values else gains
+
+
+def _decision_weights(
+    lost: np.ndarray, chances: np.ndarray, values: Values, family: str
+) -> np.ndarray:
     """Of ranked outcomes: what each adds to the weight of those further from zero on its side."""
     # Each side is summed apart, since 1 - p would lose the digits that the weights magnify.
     worse, better = before(chances), before(chances[::-1])[::-1]
-    beyond, within = np.where(lost, worse, better), np.where(lost, better, worse)
-    reached = _weight(beyond + chances, within, weighting)
+    reach, rest = np.where(lost, worse, better) + chances, np.where(lost, better, worse)
+    shape = (_sided(name, lost, values) for name in ("weighting", "elevation"))
+    reached = (reach > 0) * _weight(family, rest / np.where(reach > 0, reach, 1), *shape)
     weights = reached.copy()
     weights[1:] -= reached[:-1] * lost[1:]
     weights[:-1] -= reached[1:] * ~lost[:-1]
     return weights
 
 
-def _weight(chance: np.ndarray, rest: np.ndarray, weighting: Number) -> np.ndarray:
-    """exp(-(-ln p)^weighting), for p = chance / (chance + rest)."""
-    possible = chance > 0
-    return possible * np.exp(-power(np.log1p(rest / np.where(possible, chance, 1)), weighting))
+def _weight(family: str, against: np.ndarray, weighting: Number, elevation: Number) -> np.ndarray:
+    """Of a chance p, from the odds `against` it, (1 - p) / p."""
+    if family == "prelec":  # exp(-(-ln p)^weighting / elevation)
+        return np.exp(-power(np.log1p(against), weighting) / elevation)
+    bent = power(against, weighting)
+    if family == "goldstein-einhorn":
+        return elevation / (elevation + bent)
+    return power(1 + against, 1 - weighting) / power(1 + bent, 1 / weighting)
 
 
 def _payoff(utility: np.ndarray, values: Values) -> np.ndarray:
     """The sure payoff that has this utility."""
     lost = utility < 0
-    sizes = power(utility / np.where(lost, -values["loss-aversion"], 1), 1 / values["curvature"])
+    scaled = utility / np.where(lost, -values["loss-aversion"], 1)
+    sizes = power(scaled, 1 / _sided("curvature", lost, values))
     return np.where(lost, -sizes, sizes)
 
 

@@ -13,6 +13,8 @@ def against_likelihood(likelihood: Fit, gmm: Fit, sequential: bool) -> Finding |
 
     Of single choices judged one at a time, the gradient of whole episodes says nothing.
     """
+    if _departure(likelihood, gmm):
+        return None
     if (likelihood.unexplained or 0) <= FEW or not (sequential or likelihood.scope == gmm.scope):
         return None
     if gmm.misfit and likelihood.scope == gmm.scope:
@@ -31,6 +33,8 @@ def against_gradient(gmm: Fit, likelihood: Fit, tied: bool) -> Finding | None:
     if likelihood.misfit and likelihood.risk == gmm.risk:
         # A near optimum may fail either test of fit. A model that fails both is wrong.
         return _rejection(likelihood) if _rejected(gmm) or likelihood.explains == "worse" else None
+    if not likelihood.misfit and (name := _departure(likelihood, gmm)):
+        return Reason.BEATEN.found(f"The choices call for {name}, which only the likelihood has.")
     if not likelihood.identified:
         return None
     if likelihood.scope != gmm.scope and not (tied or gmm["aversion"].fixed):
@@ -40,6 +44,13 @@ def against_gradient(gmm: Fit, likelihood: Fit, tied: bool) -> Finding | None:
         sentence = f"The likelihood, which needs no cloned policy, finds another {name}."
         return Reason.DISAGREE.found(sentence)
     return None
+
+
+def _departure(likelihood: Fit, gmm: Fit) -> str | None:
+    """One that the likelihood freed and the gradient lacks."""
+    own = [row.parameter for row in gmm.estimates if not row.fixed]
+    freed = (each.parameter for each in likelihood.departures if each.freed)
+    return next((name for name in freed if name not in own), None)
 
 
 def _rejection(fit: Fit) -> Finding:

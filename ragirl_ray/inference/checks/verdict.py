@@ -13,11 +13,22 @@ def judged(fit: Fit) -> Fit:
     if all(row.low is None for row in fit.estimates):  # the method gives no intervals
         return fit.model_copy(update={"findings": []})
     if not fit.doubted:
-        fit = fit.plus(*(_unbounded(row) for row in fit.estimates if not row.bounded))
+        fit = fit.plus(
+            *(_unbounded(row) for row in fit.estimates if not (row.fixed or row.bounded))
+        )
     findings = list({(f.code, f.sentence): f for f in fit.findings}.values())
-    estimates = [_verdict(estimate, findings) for estimate in fit.estimates]
+    estimates = [_verdict(_robust(row, fit), findings) for row in fit.estimates]
     notes = list(dict.fromkeys([*fit.notes, *(finding.sentence for finding in findings)]))
     return fit.model_copy(update={"estimates": estimates, "findings": findings, "notes": notes})
+
+
+def _robust(row: Estimate, fit: Fit) -> Estimate:
+    """With the reach of its interval when each departure that was held is freed in turn."""
+    freeing = (other for each in fit.departures if not each.freed for other in each.estimates)
+    rows = [row, *(other for other in freeing if other.parameter == row.parameter)]
+    ends = [end for each in rows for end in each.ends]
+    reach = {"robust_low": min(ends), "robust_high": max(ends)}
+    return row if row.fixed or row.low is None else row.model_copy(update=reach)
 
 
 def _unbounded(row: Estimate) -> Finding:

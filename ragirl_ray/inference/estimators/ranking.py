@@ -74,6 +74,7 @@ def _with_ties(fit: Fit, solution: Solution, rivals: list[Fit]) -> Fit:
         return fit
     rows = fit.estimates
     for rival in (rival for rival in rivals if rival[setter] == fit[setter]):
+        weights = [row.parameter for row in rival.estimates if row.parameter in weights]
         rows = [_allowing(r, rival[r.parameter]) if r.parameter in weights else r for r in rows]
     return fit.model_copy(update={"estimates": rows})
 

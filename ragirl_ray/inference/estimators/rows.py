@@ -43,13 +43,13 @@ def with_intervals(
     agent: Agent, fit: Fit, profile: Profile, peaks: Sequence[Peak], drawn: bool = False
 ) -> Fit:
     """The profile's intervals, united with those of the opposite reward if it is not rejected."""
-    top, update = profile.peak, dict[str, object](estimates=_rows(agent, profile))
+    top, update = profile.peak, dict[str, object](estimates=rows_of(agent, profile))
     if drawn and "aversion" in top.space.names:
         cutoff = top.cutoffs[top.space.names.index("aversion")]
         update |= {"curve": curve(profile, "aversion"), "cutoff": float(cutoff)}
     fit = fit.model_copy(update=update)
     if mirror := opposite(agent, top, peaks):
-        rows = _rows(agent, wald(mirror))
+        rows = rows_of(agent, wald(mirror))
         fit = united(agent, fit, fit.model_copy(update={"estimates": rows}))
     if top.settled and not profile.higher:
         return fit
@@ -96,7 +96,7 @@ def either_sign(fit: Fit, setter: str) -> Fit:
     return fit.model_copy(update={"estimates": rows}).plus(Reason.SIGN.found(sentence))
 
 
-def _rows(agent: Agent, profile: Profile) -> list[Estimate]:
+def rows_of(agent: Agent, profile: Profile) -> list[Estimate]:
     values, spans = profile.peak.values, profile.spans
 
     def row(name: str, parameter: Parameter) -> Estimate:

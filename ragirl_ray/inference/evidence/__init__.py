@@ -90,6 +90,19 @@ class Evidence:
                 return states.counted_states(self.episodes, int(self.episodes.actions.max()) + 1)
         return None
 
+    @property
+    def state_columns(self) -> dict[str, np.ndarray]:
+        """[state]: each observed number that differs between states, and not with the step."""
+        if self.stated or not self.states:
+            return {}
+        episodes, grid = self.episodes, self.states.grid
+        return {
+            name: grid[0, :, index]
+            for index, name in enumerate(episodes.observation_names)
+            if index not in episodes.categories and name not in episodes.feature_names
+            if np.ptp(grid[0, :, index]) and not np.ptp(grid[..., index], axis=0).any()
+        }
+
     @cached_property
     def observed(self) -> Observed:
         """The policy, as the gradient method sees it."""

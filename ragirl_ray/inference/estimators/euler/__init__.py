@@ -4,10 +4,14 @@
 and `moments` gives the objective's slope along them to RA-GIRL's solver. See docs/books.md.
 """
 
+from dataclasses import replace
+
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
+from ragirl_ray.inference.estimators.euler.costs import COSTS
 from ragirl_ray.inference.estimators.euler.fitting import solution
 from ragirl_ray.inference.estimators.euler.slopes import Slopes
+from ragirl_ray.inference.estimators.gmm import refuse_departures
 from ragirl_ray.inference.estimators.solution import Request, Solution
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.sources import Exogenous
@@ -31,5 +35,18 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
         raise InputError(
             "--gamma discounts within episodes, and these fees cross them. Leave it out."
         )
-    slopes = Slopes.of(book, episodes, {measure.per_step for measure in measures})
+    refuse_departures(problem, request)
+    freed = problem.feature_names[len(episodes.feature_names) :]
+    # With no signal observed, all of a position is unexplained, and that cost is holding's.
+    tried = [name for name in COSTS if episodes.observation_names or name != "lasting-noise"]
+    costs = [
+        name
+        for name in dict.fromkeys([*freed, *tried * problem.auto])
+        if f"weight:{name}" in problem.extras
+    ]
+    slopes = Slopes.of(book, episodes, {measure.per_step for measure in measures}, costs)
+    features, weights = (*episodes.feature_names, *costs), [f"weight:{name}" for name in costs]
+    episodes = replace(episodes, features=slopes.features, feature_names=features)
+    problem = replace(problem, feature_names=features, costs=tuple(weights))
+    problem = replace(problem, candidates=(*problem.candidates, *weights))
     return [solution(episodes, slopes, problem, measure) for measure in measures]

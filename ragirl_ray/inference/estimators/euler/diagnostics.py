@@ -86,7 +86,7 @@ def constrained(limited: float, held: float, budgeted: float) -> Finding | None:
 
 def blurred_kink(problem: Problem, resting: np.ndarray) -> Finding | None:
     """A best rule rests on a cost's kink. Noise that shakes it off flattens the cost's slope."""
-    shares = zip(problem.weights, resting, strict=True)
+    shares = zip(problem.weights, resting, strict=False)
     names = [name for name, share in shares if 0 < share < FEW and name not in problem.fixed]
     if not names or problem.fixed.get("temperature") == 0:
         return None

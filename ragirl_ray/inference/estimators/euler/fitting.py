@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.estimates import Finding, Fit
+from ragirl_ray.estimates import Estimate, Finding, Fit
 from ragirl_ray.inference.estimators.euler import diagnostics
+from ragirl_ray.inference.estimators.euler.costs import COSTS
 from ragirl_ray.inference.estimators.euler.moments import Euler, adding
 from ragirl_ray.inference.estimators.euler.slopes import Slopes
 from ragirl_ray.inference.estimators.gmm.fitting import solved
@@ -19,7 +20,9 @@ from ragirl_ray.risk import Measure
 
 def solution(episodes: Episodes, slopes: Slopes, problem: Problem, measure: Measure) -> Solution:
     # A fee is too small and too loosely known to give the reward its unit.
-    risky = [name for name, is_risky in zip(problem.weights, slopes.risky, strict=True) if is_risky]
+    risky = [
+        name for name, is_risky in zip(problem.weights, slopes.risky, strict=False) if is_risky
+    ]
     agent = Agent(replace(problem, leading=tuple(risky)), measure, "episode")
     blocks, own = slopes.blocks[measure.per_step], slopes.instruments.own
     obstacle = diagnostics.cut_off(episodes, measure) or diagnostics.few_blocks(
@@ -31,7 +34,7 @@ def solution(episodes: Episodes, slopes: Slopes, problem: Problem, measure: Meas
         Euler(episodes, slopes, measure, problem.gamma),
         {} if own else {"temperature": 0.0},
     )
-    found, peaks = solved(moments, agent, [held | noise for held in agent.problem.held(measure)])
+    found, peaks = solved(moments, agent, noise)
     if not peaks:
         return Solution(agent, _shown(found.fit))
     at = Parameters.named(problem, measure, peaks[0].values | {"temperature": 0.0})
@@ -82,6 +85,13 @@ def _left(
 
 
 def _shown(fit: Fit) -> Fit:
-    """The solver's temperature is a nuisance, and no noise of any particular shape."""
-    rows = [row for row in fit.estimates if row.parameter != "temperature"]
-    return fit.model_copy(update={"estimates": rows, "gradients": "exogenous"})
+    """Without the costs that stayed at 0, and the temperature, which here is only a nuisance."""
+    unused = [f"weight:{name}" for name in COSTS]
+
+    def shown(rows: list[Estimate]) -> list[Estimate]:
+        kept = (row for row in rows if row.parameter != "temperature")
+        return [row for row in kept if row.estimate != 0 or row.parameter not in unused]
+
+    departures = [d.model_copy(update={"estimates": shown(d.estimates)}) for d in fit.departures]
+    update = {"estimates": shown(fit.estimates), "departures": departures}
+    return fit.model_copy(update=update | {"gradients": "exogenous"})

@@ -8,6 +8,7 @@ import numpy as np
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, Uninformative
 from ragirl_ray.inference.estimators.euler.blocks import blocks, times
+from ragirl_ray.inference.estimators.euler.costs import COSTS
 from ragirl_ray.inference.estimators.euler.feasible import Actions, Feasible, Local
 from ragirl_ray.inference.estimators.euler.instruments import Instruments, Known
 from ragirl_ray.inference.estimators.gmm.moments import BLOCKS_PER_DIRECTION, most_directions
@@ -21,6 +22,7 @@ MOST_NUMBERS = 2**26  # in the slopes, which leaves a very long log fewer direct
 
 @dataclass(frozen=True, eq=False)
 class Slopes:
+    features: np.ndarray  # [row, feature], with the costs last
     along: np.ndarray  # [feature, row, direction]
     instruments: Instruments
     risky: np.ndarray  # [feature]: whether the outcomes change its slope
@@ -31,8 +33,8 @@ class Slopes:
     resting: np.ndarray  # as `Local` has it
 
     @classmethod
-    def of(cls, book: Book, episodes: Episodes, kinds: set[bool]) -> Self:
-        """`kinds` holds the measures' `per_step`."""
+    def of(cls, book: Book, episodes: Episodes, kinds: set[bool], costs: list[str]) -> Self:
+        """`kinds` holds the measures' `per_step`, and `costs` names some of `COSTS`."""
         actions = Actions.of(book, episodes.actions, np.arange(len(book.rows))[episodes.choices])
         if len(actions.rows) < BLOCKS_PER_DIRECTION:
             raise Uninformative("There are too few decisions to say anything.")
@@ -56,7 +58,26 @@ class Slopes:
         around = [actions.features(side * STRIDE * changes[0]) for side in (1, -1)]
         earned = np.zeros(episodes.features.shape)
         earned[actions.rows] = _earned(book.outcomes[actions.rows], local, instruments.surprise)
-        return cls(along, instruments, risky, around, earned, parted, feasible, local.resting)
+        paid, slopes = _costs(costs, actions, known, changes, len(earned))
+        features, along = np.hstack([episodes.features, paid]), np.concatenate([along, slopes])
+        around, earned = [np.hstack([each, paid]) for each in around], np.hstack([earned, 0 * paid])
+        return cls(
+            features, along, instruments, risky, around, earned, parted, feasible, local.resting
+        )
+
+
+def _costs(
+    names: list[str], actions: Actions, known: Known, changes: list[np.ndarray], rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As features [row, cost], and as slopes [cost, row, direction]."""
+    paid, slopes = np.zeros((rows, len(names))), np.zeros((len(names), rows, len(changes)))
+    held, signals = actions.values * actions.sizes, known.regressors[:, : 1 + len(known.observed)]
+    unexplained = held - signals @ np.linalg.lstsq(signals, held, 1e-8)[0]
+    for index, name in enumerate(names):
+        feature, slope = COSTS[name](held, unexplained)
+        paid[actions.rows, index] = feature.sum(1)
+        slopes[index, actions.rows] = np.einsum("da,kda->dk", slope * actions.sizes, changes)
+    return paid, slopes
 
 
 def _earned(outcomes: np.ndarray, local: Local, surprise: np.ndarray) -> np.ndarray:

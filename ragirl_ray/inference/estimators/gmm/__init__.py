@@ -17,7 +17,7 @@ from ragirl_ray.inference.estimators.rows import unidentified
 from ragirl_ray.inference.estimators.solution import Request, Solution
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.sources import Exogenous
-from ragirl_ray.model import Agent
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.reasons import note
 
 
@@ -32,6 +32,9 @@ def applies(evidence: Evidence, request: Request) -> bool:
 def solve(evidence: Evidence, request: Request) -> list[Solution]:
     """Where only the likelihood was asked for, `gmm` runs as its check."""
     methods = set(request.methods or ("gmm", "girl")) - {"likelihood"} or {"gmm"}
+    refuse_departures(evidence.problem, request)
+    for name in evidence.problem.feature_names[len(evidence.episodes.feature_names) :]:
+        raise InputError(f"A gradient weighs only features. Give --feature {name} in its place.")
     moments, skipped = take(evidence, request.measures(evidence.problem))
     found = []
     for each in moments:
@@ -51,13 +54,23 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
     return [replace(each, fit=each.fit.plus(*notes)) for each in found]
 
 
+def refuse_departures(problem: Problem, request: Request) -> None:
+    """A gradient can take candidate features, but no other departure from the model."""
+    for measure in request.measures(problem):
+        if used := problem.departing(measure):
+            raise InputError(
+                f"{min(used)} can be fitted only by the likelihood, which needs a --task or few "
+                "states. A known discount is --gamma, and any column may be a --candidate."
+            )
+
+
 def _by_gmm(evidence: Evidence, moments: Moments, agent: Agent) -> Solution:
     solution, peaks = solved(moments, agent)
     if not evidence.drawn and isinstance(moments, Counted):
         return _or_bounds(solution, moments)
     if not (peaks and evidence.drawn):
         return solution
-    empty = diagnostics.vacuous(evidence.episodes, agent, peaks[0])
+    empty = diagnostics.vacuous(evidence.episodes, agent := solution.agent, peaks[0])
     if empty := empty or diagnostics.indifferent(agent, peaks[0]):
         # Such a root lies on a ridge of others, however sharp the criterion is around it.
         return Solution(agent, unidentified(agent, solution.fit, empty))

@@ -1,13 +1,15 @@
 """From moments to a solution: the estimates, and how well they zero the gradient."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ragirl_ray.estimates import Estimate, Fit
+from ragirl_ray.inference.estimators.departures import Trial, called_for, trials, with_departures
 from ragirl_ray.inference.estimators.gmm import diagnostics
+from ragirl_ray.inference.estimators.gmm.criteria import Updated
 from ragirl_ray.inference.estimators.gmm.gradient import Gradient
 from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.roots import Root
@@ -20,18 +22,29 @@ from ragirl_ray.stats.levels import PLAIN
 
 
 def solved(
-    moments: Moments, agent: Agent, signs: Sequence[Mapping[str, float]] = ()
+    moments: Moments, agent: Agent, also: Mapping[str, float] = {}
 ) -> tuple[Solution, list[Peak]]:
     """Also gives the peaks, best first; none if the moments are too few to have any.
 
-    `signs` holds the values that are not estimated, by default for each sign that is allowed.
+    The values in `also` are held besides those that the agent holds.
     """
-    problem, fit = agent.problem, agent.described("gmm", gradients=moments.source)
-    signs = signs or problem.held(agent.preference)
-    unknowns = len(Gradient(moments, problem, signs[0]).space.axes)
+
+    def signs(agent: Agent) -> list[dict[str, float]]:
+        return [held | dict(also) for held in agent.problem.held(agent.preference)]
+
+    fit = agent.described("gmm", gradients=moments.source)
+    unknowns = len(Gradient(moments, agent.problem, signs(agent)[0]).space.axes)
     if few := diagnostics.too_few(moments, unknowns):
         return Solution(agent, unidentified(agent, fit, few)), []
-    root, peaks = searched(moments, problem, signs)
+    freed: list[Trial] = []
+    while True:
+        root, peaks = searched(moments, agent.problem, signs(agent))
+        names = agent.problem.open_candidates * (agent.problem.auto and root.freedom > 0)
+        tried = trials(agent, peaks[0], names, partial(_widened, peaks[0]))
+        tried = [_unslackened(each, root) for each in tried]
+        if not (trial := called_for(tried, freed)):
+            break
+        agent, freed = trial.agent, [*freed, trial]
     test, (mean, equivalent) = root.test, moments.worth(root.gradient.at(root.point))
     fit = fit.model_copy(
         update={
@@ -47,7 +60,28 @@ def solved(
         diagnostics.untested(test),
         diagnostics.untried(moments),
     )
-    return Solution(agent, fit, test, partial(_finished, agent, root, peaks)), peaks
+
+    def finish(fit: Fit, rough: bool) -> Fit:
+        return with_departures(
+            _finished(agent, root, peaks, fit, rough), freed, tried * (not rough)
+        )
+
+    return Solution(agent, fit, test, finish), peaks
+
+
+def _widened(base: Peak, agent: Agent, name: str) -> Updated:
+    """With one more weight free, under the same slack."""
+    assert isinstance(base.criterion, Updated)
+    held = {key: value for key, value in base.space.held.items() if key != name}
+    return replace(base.criterion, gradient=replace(base.criterion.gradient, held=held))
+
+
+def _unslackened(trial: Trial, root: Root) -> Trial:
+    """A departure that was left out passes for slack, so the test uses only what it leaves."""
+    if not root.slack.erring:
+        return trial
+    left = trial.peak.height / trial.base.height * root.freedom / max(root.freedom - 1, 1)
+    return replace(trial, scale=1 / min(max(left, root.freedom / root.statistic), 1))
 
 
 def _finished(agent: Agent, root: Root, peaks: list[Peak], fit: Fit, rough: bool) -> Fit:

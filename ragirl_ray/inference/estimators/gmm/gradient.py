@@ -117,7 +117,9 @@ class Gradient:
         neutral = {n: p.neutral for n, p in self.problem.parameters(self.moments.measure).items()}
         starts = [
             dict.fromkeys(weights, sign / 2) | {"aversion": aversion, "temperature": 0.1}
-            for sign in ((0,) if self.held.keys() & weights else (1, -1))
+            for sign in (
+                (0,) if self.held.keys() & {*weights} - {*self.problem.candidates} else (1, -1)
+            )
             for aversion in (0.01, 0.3, 0.9, -0.3)
         ]
         values = [

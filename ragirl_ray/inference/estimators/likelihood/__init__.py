@@ -34,7 +34,9 @@ def _is_needed(evidence: Evidence, request: Request) -> bool:
     measures = request.measures(evidence.problem)
     if "likelihood" in request.methods or not measures:
         return True
-    return not request.methods and (evidence.stated or len(measures) < len(request.preferences))
+    departs = any(evidence.problem.departing(measure) for measure in measures)
+    only = evidence.stated or departs or len(measures) < len(request.preferences)
+    return only and not request.methods
 
 
 def _is_one_shot(evidence: Evidence) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
+from ragirl_ray.inference.estimators.departures import Trial
 from ragirl_ray.inference.estimators.likelihood import luck
 from ragirl_ray.inference.estimators.likelihood.held_out import unseen
 from ragirl_ray.inference.estimators.likelihood.identification import (
@@ -21,7 +22,7 @@ from ragirl_ray.inference.estimators.likelihood.prediction import Prediction
 from ragirl_ray.inference.estimators.likelihood.search import peaks
 from ragirl_ray.inference.estimators.likelihood.study import Study
 from ragirl_ray.inference.estimators.likelihood.surface import Surface
-from ragirl_ray.model import Agent
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.reasons import note
 from ragirl_ray.risk import Preference
 from ragirl_ray.stats.criterion import Peak
@@ -46,6 +47,8 @@ class Candidate:
     agent: Agent
     peaks: list[Peak]  # highest first
     held: dict[str, Held]
+    freed: tuple[Trial, ...] = ()  # the departures that the data called for
+    unfreed: tuple[Trial, ...] = ()  # and the others
 
     @property
     def surface(self) -> Surface:
@@ -85,11 +88,16 @@ def defaults(study: Study) -> list[Preference]:
         suited = [
             each
             for each in pool
-            if problem.fixed.keys() <= problem.parameters(each).keys() and not problem.outside(each)
+            if {*problem.fixed, *problem.freed} <= _names(problem, each)
+            and not problem.outside(each)
         ]
         if suited:
             return suited[:1] if certain(task) else suited
     return [each for each in usual if not problem.outside(each)]
+
+
+def _names(problem: Problem, preference: Preference) -> set[str]:
+    return {*problem.parameters(preference), *(p.name for p in problem.departures(preference))}
 
 
 def tried(

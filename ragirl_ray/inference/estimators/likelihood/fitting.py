@@ -8,8 +8,10 @@ from scipy.special import log_softmax
 
 from ragirl_ray import mdp
 from ragirl_ray.estimates import Fit
+from ragirl_ray.inference.estimators.departures import with_departures
 from ragirl_ray.inference.estimators.likelihood import diagnostics
 from ragirl_ray.inference.estimators.likelihood.candidates import FAR_BEHIND, Candidate, tried
+from ragirl_ray.inference.estimators.likelihood.departed import departed
 from ragirl_ray.inference.estimators.likelihood.effort import MOST_CHEAP
 from ragirl_ray.inference.estimators.likelihood.flexible import Yardstick, yardstick
 from ragirl_ray.inference.estimators.likelihood.identification import in_precedence
@@ -23,6 +25,7 @@ from ragirl_ray.stats.comparison import HeldOut, calibration
 def solutions(study: Study, preferences: Sequence[Preference]) -> list[Solution]:
     """Without `preferences`, those that the task can tell apart are tried."""
     groups, notes = tried(study, preferences)
+    groups = [departed(each) for each in groups] if study.problem.auto else groups
     groups = [[c for c in each if c.height > each[0].height - FAR_BEHIND] for each in groups]
     best = max((c for each in groups for c in each), key=lambda c: c.held_out.sum())
     flexible = yardstick(study, best.unseen.logs)
@@ -60,18 +63,20 @@ def _finished(candidate: Candidate, fit: Fit, rough: bool) -> Fit:
     study, peak = surface.study, profile.peak
     update = {"log_likelihood": float((study.choices.totals * peak.details.found.logs).sum())}
     if agent.scope == "episode":
-        policy = np.exp(surface.log_policy(peak.at.points, peak.at.solutions)[..., 0])
+        policy = np.exp(surface.planned(peak.at.points, peak.at.solutions)[..., 0])
         worth = mdp.worth(study.task, policy, agent.objective(study.task, peak.values))
         update |= zip(("mean_return", "certainty_equivalent"), worth, strict=True)
     drawn = not rough and study.width <= MOST_CHEAP
     fit = fit.model_copy(update=update).plus(diagnostics.separation(profile))
-    return with_intervals(agent, fit, profile, candidate.peaks, drawn)
+    fit = with_intervals(agent, fit, profile, candidate.peaks, drawn)
+    return with_departures(fit, candidate.freed, () if rough else candidate.unfreed)
 
 
 def _with_offsets(candidate: Candidate) -> np.ndarray:
     """[step, state, action]: the log-policy that was fitted on counted odds."""
     surface, peak = candidate.surface, candidate.peaks[0]
-    solved = surface.log_policy(peak.at.points, peak.at.solutions)
-    errors, undoing, _ = surface.doubts(peak.at.points, solved)
-    shifts = undoing[0] + errors[0] * peak.details.found.offsets.reshape(solved.shape[1:3])
-    return log_softmax(solved[..., 0] + shifts, -1)
+    logits, errors = surface.offset(
+        peak.at.points, surface.planned(peak.at.points, peak.at.solutions)
+    )
+    offsets = peak.details.found.offsets.reshape(logits.shape[2:])
+    return log_softmax(logits[0] + errors[0] * offsets, -1)

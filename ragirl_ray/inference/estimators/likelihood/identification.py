@@ -36,6 +36,7 @@ def identified(
         held["aversion"] = Held.CERTAIN
     if "weighting" in own and _even_odds(study):
         held["weighting"] = Held.EVEN_ODDS
+        held |= dict.fromkeys(own.keys() & {"elevation"}, Held.EVEN_ODDS)
     if _mixed_alone(study.pilot):
         held |= dict.fromkeys(own.keys() & {"curvature", "loss-curvature"}, Held.MIXED)
     found = peaks(study, agent, {name: own[name] for name in held}, hints, to_beat)
@@ -117,7 +118,7 @@ def _idle(study: Study, agent: Agent, peak: Peak, names: set[str]) -> list[str]:
         typical = np.tile(parameter.typical, (len(axes) + 1, 1)) * axis.unit
         typical[place + 1] = parameter.neutral
         values[axis.name] = typical.ravel()
-    logs = study.log_policy(agent, values)
+    logs = study.planned(agent, values)
     logs = logs[study.choices.steps, study.choices.states]
     logs = np.maximum(logs, -1e6).reshape(-1, len(axes) + 1, 2)
     moved = np.abs(logs[:, 1:] - logs[:, :1]).max((0, 2))

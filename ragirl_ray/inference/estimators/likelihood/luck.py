@@ -21,7 +21,7 @@ def mended(surface: Surface, peak: Peak) -> Study | None:
     study, choices = surface.study, surface.study.choices
     if not study.counted:
         return None
-    policy = surface.log_policy(peak.at.points, peak.at.solutions)
+    policy = surface.planned(peak.at.points, peak.at.solutions)
     solved = study.by_step(np.exp(study.by_cell(policy)[0]) * choices.visits[:, None]).sum(0)
     made = study.by_step(choices.totals).sum(0)
     # More than twice too often: a smaller error passes on nearly in proportion, as noise.

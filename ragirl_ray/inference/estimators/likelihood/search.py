@@ -65,7 +65,7 @@ def _typical(surface: Surface) -> np.ndarray:
     own = [axis for axis in space.axes if axis.name in agent.problem.own(agent.preference)]
     corners = itertools.product((0, 1), repeat=min(len(own), 3))
     shares = np.array([np.full(len(own), 0.4), *(np.resize(c, len(own)) for c in corners if c)])
-    values: dict = {name: each.neutral for name, each in agent.parameters.items()} | space.held
+    values: dict = _plain(agent) | space.held
     for axis, share in zip(own, shares.T, strict=True):
         typical = agent.parameters[axis.name].typical
         values[axis.name] = axis.unit * np.interp(share, (0, 1), typical)
@@ -79,9 +79,14 @@ def _typical(surface: Surface) -> np.ndarray:
     return points.reshape(-1, len(space.axes)) if space.axes else np.empty((1, 0))
 
 
+def _plain(agent: Agent) -> dict[str, float]:
+    """Each parameter's neutral value; or a typical one, where that is at a limit."""
+    every = agent.parameters.items()
+    return {name: p.typical[0] if p.neutral in p.limits else p.neutral for name, p in every}
+
+
 def _hinted(surface: Surface, hints: Sequence[Values]) -> np.ndarray:
     """[point, axis]: the hints that have this surface's sign. What one leaves out is neutral."""
-    space, parameters = surface.space, surface.agent.parameters
-    whole = [{name: each.neutral for name, each in parameters.items()} | dict(h) for h in hints]
+    space, whole = surface.space, [_plain(surface.agent) | dict(hint) for hint in hints]
     alike = [hint for hint in whole if all(hint[name] == x for name, x in space.held.items())]
     return np.array([space.point(hint) for hint in alike]).reshape(len(alike), len(space.axes))

@@ -1,6 +1,7 @@
 """A task with the choices made in it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,6 +25,7 @@ from ragirl_ray.inference.evidence.odds.uncertainty import Uncertainty
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.mdp.chain import Chain
 from ragirl_ray.model import Agent, Problem
+from ragirl_ray.model.observed import paying
 from ragirl_ray.risk.interface import Values
 
 PILOT_CELLS = 2_000
@@ -36,6 +38,8 @@ class Study:
     problem: Problem
     counted: Uncertainty | None = None  # of the task's odds, where they are not known
     source: Source = "counted"
+    # [state]: the observed numbers that could be features of the reward too
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, evidence: Evidence, needs: str) -> Self:
@@ -54,10 +58,22 @@ class Study:
             raise InputError("The log holds an action that its dynamics make unavailable.")
         if (allowed.sum(1) < 2).all():
             raise Uninformative("In no state is there a choice between two known options.")
+        if len(problem.labels) != task.actions:
+            problem = replace(problem, labels=tuple(map(str, range(task.actions))))
+        study = cls(task, choices, problem, None, states.source, evidence.state_columns)
+        study = study.posing(problem)
+        for name in problem.feature_names[len(study.task.feature_names) :]:
+            raise InputError(f"--free weight:{name} needs a number that differs between states.")
         if model.tries is None:
-            return cls(task, choices, problem, source=states.source)
-        draws = (SEARCHED if cls(task, choices, problem).width <= MOST_CHEAP else COSTLY).draws
-        return cls(task, choices.among(allowed), problem, Uncertainty.of(model, draws))
+            return study
+        counted = Uncertainty.of(model, (SEARCHED if study.width <= MOST_CHEAP else COSTLY).draws)
+        return replace(study, choices=choices.among(allowed), counted=counted)
+
+    def posing(self, problem: Problem) -> Self:
+        """With any observed columns that the problem weighs as features of the task."""
+        if (task := paying(self.task, problem, self.columns)) is self.task:
+            return self
+        return replace(self, task=task, problem=problem)
 
     @property
     def stated(self) -> bool:
@@ -128,7 +144,7 @@ class Study:
             return EXACT
         return SEARCHED if self.width <= MOST_CHEAP else COSTLY
 
-    def log_policy(
+    def planned(
         self,
         agent: Agent,
         values: Values,
@@ -137,4 +153,4 @@ class Study:
     ) -> np.ndarray:
         """[step, state, action, batch]. A fixed point must be found sooner from a `start`."""
         search = {"tolerance": self.effort(agent).precision, "rounds": 100 if start is None else 40}
-        return agent.log_policy(self.task, values, odds, start=start, retry=False, **search)
+        return agent.planned(self.task, values, odds, start=start, retry=False, **search)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_softmax
 
 from ragirl_ray.inference.estimators.likelihood import offsets, variance
 from ragirl_ray.inference.estimators.likelihood.effort import COSTLY, Budget
@@ -31,7 +32,7 @@ class Surface(Criterion):
     def effort(self) -> Budget:  # type: ignore[override]
         return self.study.effort(self.agent)
 
-    def log_policy(
+    def planned(
         self, points: np.ndarray, starts: Starts = None, odds: np.ndarray | None = None
     ) -> np.ndarray:
         """[step, state, action, batch]: at points [batch, axis], or one under a batch of odds."""
@@ -39,17 +40,18 @@ class Surface(Criterion):
         if starts is not None and starts.size:
             logs = starts[:, : starts.shape[1] - self._pairs]
             start = np.moveaxis(logs.reshape(len(starts), -1, task.states, task.actions), 0, -1)
-        found = self.study.log_policy(self.agent, self.space.values(points), odds, start)
+        found = self.study.planned(self.agent, self.space.values(points), odds, start)
         return np.broadcast_to(found, (*found.shape[:3], max(len(points), found.shape[3])))
 
     def predict(
         self, points: np.ndarray, starts: Starts = None, counts: np.ndarray | None = None
     ) -> tuple[Prediction, np.ndarray]:
         """Also gives the solutions. Offsets fit all the choices, or each point's own `counts`."""
-        study, policies = self.study, self.log_policy(points, starts)
-        found = Prediction(study.by_cell(policies), *np.empty((2, len(points), 0)))
+        study, policies = self.study, self.planned(points, starts)
         if study.counted:
             found = self._shifted(points, starts, policies, counts)
+        else:
+            found = Prediction(self._acted(points, policies), *np.empty((2, len(points), 0)))
         solutions = points[:, :0]
         if self.effort.searched or (self.agent.problem.gamma < 1 and not study.task.horizon):
             flat = np.moveaxis(policies, -1, 0).reshape(len(points), -1)
@@ -91,13 +93,27 @@ class Surface(Criterion):
 
     def cutoffs(self, peak: Peak) -> np.ndarray:
         def believing(odds: np.ndarray) -> np.ndarray:
-            return self.study.by_cell(self.log_policy(peak.at.points, peak.at.solutions, odds))
+            return self._acted(
+                peak.at.points, self.planned(peak.at.points, peak.at.solutions, odds)
+            )
 
         return variance.cutoffs(self.study, peak, believing)
 
-    def doubts(self, points: np.ndarray, policies: np.ndarray) -> offsets.Doubts:
-        """What the errors of counted odds do to these log-policies."""
-        return offsets.doubts(self.study, self.agent, self.space.values(points), policies)
+    def doubts(self, points: np.ndarray, plans: np.ndarray) -> offsets.Doubts:
+        """What the errors of counted odds do to these planned log-policies."""
+        return offsets.doubts(self.study, self.agent, self.space.values(points), plans)
+
+    def offset(self, points: np.ndarray, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[batch, step, state, action]: the logits at the odds as counted, and their errors."""
+        errors, undoing, _ = self.doubts(points, plans)
+        undone = plans + np.moveaxis(undoing, 0, -1)
+        logs, passed = self.agent.acted(log_softmax(undone, 2), self.space.values(points))
+        passed = np.moveaxis(np.broadcast_to(passed, logs.shape), -1, 0)
+        return np.moveaxis(logs, -1, 0), errors * passed
+
+    def _acted(self, points: np.ndarray, plans: np.ndarray) -> np.ndarray:
+        """[batch, cell, action]"""
+        return self.study.by_cell(self.agent.acted(plans, self.space.values(points))[0])
 
     @cached_property
     def _pairs(self) -> int:
@@ -106,13 +122,13 @@ class Surface(Criterion):
     def _shifted(
         self, points: np.ndarray, starts: Starts, policies: np.ndarray, counts: np.ndarray | None
     ) -> Prediction:
-        study, (errors, undoing, _) = self.study, self.doubts(points, policies)
+        study, (logits, errors) = self.study, self.offset(points, policies)
         start = np.zeros(errors[:, 0].shape)
         if starts is not None:
             start += np.nan_to_num(starts[:, -self._pairs :]).reshape(-1, *start.shape[1:])
         made = study.by_step(study.choices.totals if counts is None else counts)
         made = made if len(policies) > 1 else made.sum(-3, keepdims=True)
-        logs, found = offsets.shifted(np.moveaxis(policies, -1, 0) + undoing, errors, made, start)
+        logs, found = offsets.shifted(logits, errors, made, start)
         flat = (part.reshape(len(points), -1) for part in (found, np.median(errors, 1)))
         return Prediction(study.by_cell(np.moveaxis(logs, 0, -1)), *flat)
 

@@ -18,6 +18,8 @@ from ragirl_ray.inference.estimators.population.panel import Cells
 from ragirl_ray.inference.evidence import Evidence, People
 from ragirl_ray.inference.evidence.odds.states import States
 from ragirl_ray.inference.evidence.odds.uncertainty import Uncertainty
+from ragirl_ray.model import Problem
+from ragirl_ray.model.rules import bias
 from ragirl_ray.risk import Preference
 
 
@@ -47,11 +49,18 @@ class Crowd:
         terms = effect_terms(people.effects, table, names)
         for name in terms.keys() & problem.fixed.keys():
             raise InputError(f"--effect: {name} is held by --fix, so it can have no effect.")
-        for name in terms.keys() & set(map(problem.scale_setter, preferences)):
+        setters, noise = set(map(problem.scale_setter, preferences)), noise_of(study.problem)
+        for name in terms.keys() & setters:
             raise InputError(
                 f"--effect: {name} sets the reward's scale, so it is the same for everybody. "
                 "To let it vary, set the scale otherwise, as with --fix temperature=1."
             )
+        if problem.auto:  # or a change in the noise, or in a leaning, would pass for the effect
+            asked = [t for name, own in terms.items() if name not in noise for t in own]
+            for name in (
+                name for name in noise if asked and name not in (*problem.fixed, *setters)
+            ):
+                terms[name] = list(dict.fromkeys([*terms.get(name, []), *asked]))
         covariates = Covariates.of(terms, table, numbers)
         cells = Cells.of(episodes, rows, states, covariates)
         sharing = shared_outcomes(episodes, states.numbers(episodes)) if study.counted else None
@@ -75,6 +84,12 @@ class Crowd:
         unclustered = replace(model, errors=0 * model.errors[:1])
         independent = Uncertainty.of(unclustered, max(counted.draws.shape[-1], 1))
         return independent.draws * np.sqrt(len(self.present))
+
+
+def noise_of(problem: Problem) -> list[str]:
+    """The temperature, and the bias between two options."""
+    biases = bias.parameters(problem.labels) if len(problem.labels) == 2 else ()
+    return ["temperature", *(each.name for each in biases if each.tried)]
 
 
 def _check_count(people: int, types: int | str) -> None:

@@ -1,5 +1,9 @@
 """Evidence about people in; a population's solution for each preference and scope out."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.estimators.likelihood import diagnostics as pooled
 from ragirl_ray.inference.estimators.likelihood.candidates import Candidate, defaults, tried
@@ -8,7 +12,8 @@ from ragirl_ray.inference.estimators.likelihood.space import space_of
 from ragirl_ray.inference.estimators.likelihood.study import Study
 from ragirl_ray.inference.estimators.population import diagnostics
 from ragirl_ray.inference.estimators.population.coefficients import Coefficients
-from ragirl_ray.inference.estimators.population.crowd import Crowd
+from ragirl_ray.inference.estimators.population.crowd import Crowd, noise_of
+from ragirl_ray.inference.estimators.population.departed import with_bias, with_medians
 from ragirl_ray.inference.estimators.population.held_out import LeftOut
 from ragirl_ray.inference.estimators.population.integration import integrate
 from ragirl_ray.inference.estimators.population.layout import Layout
@@ -28,19 +33,43 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
     """By default, the preferences that suit the task and its effects are tried."""
     study, preferences = Study.of(evidence, "--person"), request.preferences
     crowd = Crowd.of(evidence, study, preferences or defaults(study))
-    if (affected := crowd.covariates.terms.keys()) and not preferences:
+    if (affected := crowd.covariates.terms.keys() - noise_of(study.problem)) and not preferences:
         preferences = [p for p in defaults(study) if affected <= study.problem.parameters(p).keys()]
     groups, notes = tried(study, preferences)
     # A pooled fit may mistake the scope of people who differ, so each scope is fitted anew.
     firsts = [{each.agent.scope: each for each in reversed(group)}.values() for group in groups]
     found = [[_solution(crowd, each, notes) for each in group] for group in firsts]
+    if study.problem.auto:
+        scores = [each.score for group in found for each in group if not each.fit.misfit]
+        found = [
+            [_departed(crowd, *pair, scores) for pair in zip(*each, strict=True)]
+            for each in zip(firsts, found, strict=True)
+        ]
     return in_precedence(study, found, simplest=not request.preferences)
 
 
-def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding]) -> Solution:
+def _departed(crowd: Crowd, candidate: Candidate, found: Solution, scores: list) -> Solution:
+    """Only a bias is tried: people who differ would pass for lapses in the pooled fit."""
+    agent, fit, problem = found.agent, found.fit, found.agent.problem
+    if any(score.beats(found.score) for score in scores):
+        return found
+    if not any(name.startswith("bias:") for name in (*problem.freed, *problem.fixed)):
+        for name in noise_of(problem)[1:] if crowd.people.types == 1 else ():
+            with suppress(InputError):  # past the limit on a person's dimensions
+                wide = _solution(
+                    crowd, candidate, [f for f in fit.findings if f.code == "left-out"], name
+                )
+                fit = with_bias(fit, wide.fit, name)
+                found = wide if fit.departures[0].freed else found
+    own = [each.name for each in agent.preference.parameters(problem.disturbances)]
+    return replace(found, fit=with_medians(fit, own))
+
+
+def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding], *freed: str) -> Solution:
     study, agent, top, types = crowd.study, candidate.agent, candidate.peaks[0], crowd.people.types
-    space, notes = _space(study, candidate)
-    layout = Layout.of(space, top.values, crowd.covariates)
+    agent = agent.freeing(*freed)
+    space, notes = _space(study, replace(candidate, agent=agent))
+    layout = Layout.of(space, top.values | dict.fromkeys(freed, 0.0), crowd.covariates)
     panel, choices = Panel(study, agent, layout, crowd.cells), crowd.cells.counts.sum()
     integral = integrate(panel.blocks, layout.design(), len(layout.links), types, choices)
     posterior = integral.posterior
@@ -57,7 +86,12 @@ def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding]) -> So
         held_out=scores.sum() / choices,
         calibration=calibration(held_out.chances, held_out.counts),
         unexplained=pooled.unexplained(fitted, flexible),
-        people=summary.people(crowd.labels),
+        people=[
+            person.model_copy(update={"unpredicted": bool(worse)})
+            for person, worse in zip(
+                summary.people(crowd.labels), scores <= held_out.by_chance(study.task), strict=True
+            )
+        ],
         population=summary.population.model_dump(mode="json"),
     )
     names = (row_name(*entry) for entry in layout.dimensions)
@@ -68,7 +102,13 @@ def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding]) -> So
         pooled.SEPARATED if integral.log_likelihood > -LEAST_LEAD else None,
         pooled.stationary(agent),
         *(diagnostics.with_dependants(each, fit) for each in (*notes, unsettled) if each),
-        diagnostics.effects_unfitted([n for n in crowd.covariates.terms if n not in layout.links]),
+        diagnostics.effects_unfitted(
+            [
+                n
+                for n in crowd.covariates.terms
+                if n not in (*layout.links, *noise_of(agent.problem))
+            ]
+        ),
         diagnostics.reference({f.column: f.reference for _, term in layout.effects for f in term}),
         diagnostics.types_found(len(posterior.design)) if types == "auto" else None,
         diagnostics.absent(crowd.absent),
@@ -89,7 +129,7 @@ def _space(study: Study, candidate: Candidate) -> tuple[Space, list[Finding]]:
     loose = [name for name, why in candidate.held.items() if why is Held.MIXED]
     moved = candidate.peaks[0].values | dict.fromkeys(loose, 0.5)
     if not loose or agent.preference.temperature_unit(2.0, 0.0, moved) != 2.0:
-        return space, candidate.notes
+        return space_of(agent, study.sizes, space.held), candidate.notes
     held = {name: value for name, value in space.held.items() if name not in loose}
     notes = [each for each in candidate.notes if each.parameters[0] not in loose]
     return space_of(agent, study.sizes, held), [*notes, *map(diagnostics.noise_shape, loose)]

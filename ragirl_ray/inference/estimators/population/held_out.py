@@ -45,6 +45,11 @@ class LeftOut:
         logs = np.log(np.maximum(self.chances if chances is None else chances, LEAST))
         return np.bincount(self.people, np.vecdot(self.counts, logs))
 
+    def by_chance(self, task: FiniteMDP) -> np.ndarray:
+        """[person]: that of choosing at random."""
+        allowed = task.allowed[self.states]
+        return self.by_person(allowed / allowed.sum(1, keepdims=True))
+
     def yardstick(self, task: FiniteMDP) -> tuple[np.ndarray, Yardstick]:
         """[person], for a sample of the choices: their log-likelihood under the fit; and under the
         fit as other people's choices correct it.
@@ -56,7 +61,5 @@ class LeftOut:
         logs = np.broadcast_to(np.log(np.maximum(part.chances, LEAST)), folds.shape)
         corrected = flexible(descriptions(task, part.states), folds, logs)
         own = np.exp(corrected[part.people % FOLDS, np.arange(len(part.people))])
-        allowed = task.allowed[part.states]
-        even = allowed / allowed.sum(1, keepdims=True)
         made = np.bincount(part.people, part.counts.sum(1))
-        return part.by_person(), Yardstick(part.by_person(own), part.by_person(even), made)
+        return part.by_person(), Yardstick(part.by_person(own), part.by_chance(task), made)

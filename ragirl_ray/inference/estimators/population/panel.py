@@ -106,7 +106,8 @@ class Panel:
             study = replace(study, task=task)
         flat = {name: value.ravel() for name, value in values.items()}
         odds = None if odds is None else np.tile(odds, count)
-        logs = study.log_policy(self.agent, self.layout.held | flat, odds, self._pooled)
+        logs = study.planned(self.agent, self.layout.held | flat, odds, self._pooled)
+        logs = self.agent.acted(logs, flat | self.layout.held)[0]
         shape = logs.shape[:3]
         logs = np.broadcast_to(logs, (*shape, count * draws)).reshape(*shape, count, draws)
         steps = self.cells.steps[cells] % len(logs)
@@ -146,7 +147,7 @@ class Panel:
         if self._apart or (self.agent.scope == "decision" and self.study.problem.gamma == 1):
             return None
         free = {name: self.layout.natural((name, ()), np.zeros(1)) for name in self.layout.links}
-        return self.study.log_policy(self.agent, self.layout.held | free)
+        return self.study.planned(self.agent, self.layout.held | free)
 
 
 def _slices(count: int, size: int) -> list[slice]:

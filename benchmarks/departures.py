@@ -1,0 +1,150 @@
+"""What small departures from the model do to a default fit, and what the robust range catches.
+
+    python -m benchmarks.departures CHOOSERS [--seeds 100] [--only PATTERN] [--free none]
+
+CHOOSERS is a folder of generators with known truths: lottery, flips, sequences, people, books
+and desk. Each log is read as `ragirl infer` reads it, with the true preference named.
+"""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from benchmarks import tables
+from ragirl_ray.inference import analyse
+from ragirl_ray.report.findings import main_fit, settled, side
+from ragirl_ray.report.names import neutral
+
+Case = Callable[[int], tuple[Any, dict[str, Any]]]  # from a seed to a log and its options
+FLIPS = {"options": {1: [{"chance": 0.5, "pays": "gain"}, {"pays": "-loss"}], 0: [{"pays": 0}]}}
+LINEAR = {"task": FLIPS, "action": "take", "risk": "prospect(noise=utility)"}
+LINEAR |= {"fix": {"curvature": 1}}
+CANDIDATES = ["fee", "size", "flat", "full", "exposure", "edge", "odd", "noise", "loss"]
+
+
+def lottery(count: int = 200, **truth: Any) -> Case:
+    def drawn(seed: int) -> tuple[Any, dict[str, Any]]:
+        source = import_module("lottery")
+        options = {"task": source.TASK, "action": "take", "risk": "crra"}
+        return source.lottery(seed, count, **truth), options
+
+    return drawn
+
+
+def flips(count: int = 256, **truth: Any) -> Case:
+    return lambda seed: (import_module("flips").flips(seed, count, **truth), LINEAR)
+
+
+def sequence(task: str, name: str, episodes: int) -> Case:
+    def drawn(seed: int) -> tuple[Any, dict[str, Any]]:
+        source = import_module("sequences")
+        log, options, _ = source.case(getattr(source, task), name, episodes, seed)
+        columns = {"episode": "ep", "step": "t", "observe": "s", "action": "act"}
+        return log, options | columns | {"risk": "entropic"}
+
+    return drawn
+
+
+def people(kind: str, effect: str | None = None, **truth: Any) -> Case:
+    def drawn(seed: int) -> tuple[Any, dict[str, Any]]:
+        options = LINEAR if kind == "people" else lottery()(0)[1]
+        more = {"person": "id", "effect": effect and f"{effect} ~ group"}
+        return getattr(import_module("people"), kind)(seed, **truth), options | more
+
+    return drawn
+
+
+def book(kind: str) -> Case:
+    options = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "risk": "mean-variance"}
+    options |= {"observe": ["signal", "vol"]}
+    return lambda seed: (import_module("books").book(seed, kind), options)
+
+
+def desk(seed: int) -> tuple[Any, dict[str, Any]]:
+    source = import_module("desk")
+    log = source.log(source.agent(0.5, source.soft(0.03)), 30_000, seed)
+    return log, source.OPTIONS | {
+        "feature": "pnl",
+        "candidate": CANDIDATES,
+        "fix": {"weight:pnl": 1},
+    }
+
+
+A, L = "aversion", "loss-aversion"
+CASES: dict[str, tuple[Case, str, float]] = {
+    "Clean: 200 lotteries": (lottery(), A, 0.5),
+    "Clean: 2,000 lotteries": (lottery(2000), A, 0.5),
+    "Clean: 256 coin flips": (flips(), L, 2),
+    "Clean: forest, 500 episodes": (sequence("forest", "clean", 500), A, 0.3),
+    "Clean: a book": (book("clean"), A, 2),
+    "Clean: an effect within people": (
+        people("people", L, within=True),
+        f"effect:{L}:group[T.b]",
+        0,
+    ),
+    "Bias: 2,000 lotteries": (lottery(2000, r=0, bias=-1), A, 0),
+    "Bias: 256 coin flips": (flips(lam=1, bias=-1), L, 1),
+    "Bias: 2,000 coin flips": (flips(2000, lam=1, bias=-1), L, 1),
+    "Lapses: 2,000 lotteries": (lottery(2000, lapse=0.1), A, 0.5),
+    "Lapses: inventory, 2,000 episodes": (sequence("inventory", "lapse", 2000), A, 0.3),
+    "Discount: forest, 2,000 episodes": (sequence("forest", "g85", 2000), A, 0),
+    "Omitted cost: inventory, 2,000 episodes": (sequence("inventory", "nocost", 2000), A, 0),
+    "People: noisier within": (
+        people("gamblers", A, within=True, hot=0.7),
+        f"effect:{A}:group[T.b]",
+        0,
+    ),
+    "People: a bias within": (
+        people("people", L, within=True, bias=(0, -0.7)),
+        f"effect:{L}:group[T.b]",
+        0,
+    ),
+    "People: skewed": (people("gamblers", N=100, skew=True), A, 0.3),
+    "Book: impact": (book("impact"), A, 2),
+    "Book: lasting noise": (book("lastingnoise"), A, 2),
+    "Book: a volatility limit": (book("varlimit"), A, 2),
+    "Book: a moving cap": (book("movingcap"), A, 2),
+    "Unforeseen: repeats its last choice": (lottery(2000, r=0, stick=1), A, 0),
+    "Unforeseen: noise grows with stakes": (lottery(2000, r=0, stakes=1), A, 0),
+    "Unforeseen: noise falls with practice": (lottery(2000, r=0, cool=2), A, 0),
+    "Candidates: the desk's fee": (desk, "weight:fee", 0.02),
+}
+HEADS = ["Fits", "Freed", "Holds", "Robust holds", "`ok`", "False claim", "Width", "CPU s"]
+
+
+def replicate(name: str, seed: int, free: str) -> list[float]:
+    case, parameter, truth = CASES[name]
+    log, options = case(seed)
+    start = time.process_time()
+    fit = main_fit(analyse(log, free=free, **options)[0])
+    row, seconds = fit[parameter], time.process_time() - start
+    claim = settled(row) and side(row) not in (0, np.sign(truth - neutral(parameter)))
+    freed = any(each.freed for each in fit.departures)
+    holds = row.low <= truth <= row.high, row.robust_low <= truth <= row.robust_high
+    return [freed, *holds, row.verdict == "ok", claim, row.high - row.low, seconds]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("choosers")
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--only", default="")
+    parser.add_argument("--free", default="auto")
+    asked = parser.parse_args()
+    sys.path.append(asked.choosers)
+    tables.heading("Log", *HEADS)
+    for name in (name for name in CASES if re.search(asked.only, name)):
+        found = np.array([replicate(name, seed, asked.free) for seed in range(asked.seeds)], float)
+        shares = [f"{share:.0%}" for share in found[:, :5].mean(0)]
+        rest = f"{np.median(found[:, 5]):.3g}", f"{found[:, 6].mean():.2f}"
+        tables.row(name, len(found), *shares, *rest)
+
+
+if __name__ == "__main__":
+    main()

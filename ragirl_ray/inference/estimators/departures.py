@@ -1,0 +1,92 @@
+"""What else would explain the behaviour: each departure from the model, freed in turn.
+
+An estimator supplies `widen`, which maximises its criterion with one more parameter.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from scipy.special import chdtrc
+
+from ragirl_ray.estimates import Departure, Estimate, Fit
+from ragirl_ray.inference.estimators.rows import rows_of
+from ragirl_ray.model import Agent
+from ragirl_ray.stats.criterion import Criterion, Peak
+from ragirl_ray.stats.levels import PLAIN
+from ragirl_ray.stats.profile import wald
+from ragirl_ray.stats.search import climb
+
+Widen = Callable[[Agent, str], Criterion]  # from an agent and the name that it has newly freed
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    name: str
+    narrow: Agent
+    base: Peak  # the narrow agent's
+    agent: Agent  # with the departure freed
+    peak: Peak
+    scale: float = 1.0  # of the criterion
+
+    @property
+    def gain(self) -> float:
+        """Twice the rise in the criterion."""
+        return max(2 * self.scale * (self.peak.height - self.base.height), 0)
+
+    @cached_property
+    def p_value(self) -> float:
+        """Of a likelihood ratio test, scaled as the departure's own interval is."""
+        cutoff = self.peak.cutoffs[self.peak.space.names.index(self.name)]
+        return self.tail(self.gain * PLAIN / cutoff)
+
+    def tail(self, gain: float) -> float:
+        """A departure whose neutral value is a limit can go only one way."""
+        parameter = self.agent.parameters[self.name]
+        return float(chdtrc(1, gain)) / (1 + (gain > 0 and parameter.neutral in parameter.limits))
+
+
+def trials(agent: Agent, base: Peak, names: Iterable[str], widen: Widen) -> list[Trial]:
+    """Of those departures at which the criterion is defined."""
+    found = []
+    for name in names:
+        wide = agent.freeing(name)
+        if peak := _climbed(wide, name, widen(wide, name), base):
+            found.append(Trial(name, agent, base, wide, peak))
+    return found
+
+
+def called_for(tried: Sequence[Trial], freed: Sequence[Trial]) -> Trial | None:
+    """The clearest, if it is significant at 5% after Bonferroni's correction."""
+    level = 0.05 / max(len(tried) + len(freed), 1)
+    clear = [each for each in tried if each.tail(each.gain) < level and each.p_value < level]
+    return max(clear, key=lambda each: each.gain, default=None)
+
+
+def with_departures(fit: Fit, freed: Sequence[Trial], held: Sequence[Trial]) -> Fit:
+    """Records what freeing each one did change, or would."""
+    found = [
+        Departure(parameter=t.name, freed=t in freed, p_value=t.p_value, estimates=_other(t, freed))
+        for t in (*freed, *held)
+    ]
+    return fit.model_copy(update={"departures": found})
+
+
+def _other(trial: Trial, freed: Sequence[Trial]) -> list[Estimate]:
+    agent, peak = (trial.narrow, trial.base) if trial in freed else (trial.agent, trial.peak)
+    return rows_of(agent, wald(peak))
+
+
+def _climbed(agent: Agent, name: str, criterion: Criterion, base: Peak) -> Peak | None:
+    """A departure whose neutral value is a limit starts inside it. At the limit its slope says
+    little: Fisher's information on a lapse is vast there, and a discount trades off with aversion.
+    """
+    parameter, found = agent.parameters[name], None
+    neutral = base.values[parameter.like] if parameter.like else parameter.neutral
+    for value in dict.fromkeys([parameter.typical[0]] * (neutral in parameter.limits) + [neutral]):
+        start = criterion.space.point(base.values | {name: value})
+        at = climb(criterion, criterion.slopes(start[None], base.at.solutions), tolerance=0.02)[0]
+        found = Peak(criterion, at)
+        if found.height > base.height - 0.1:
+            return found
+    return None

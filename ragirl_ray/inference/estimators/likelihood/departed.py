@@ -1,0 +1,64 @@
+"""Frees the departures that a preference's likeliest agent calls for, in all of its agents."""
+
+from dataclasses import replace
+from functools import partial
+
+from ragirl_ray.inference.estimators.departures import Trial, called_for, trials
+from ragirl_ray.inference.estimators.likelihood.candidates import FAR_BEHIND, Candidate
+from ragirl_ray.inference.estimators.likelihood.identification import one_shot
+from ragirl_ray.inference.estimators.likelihood.space import space_of
+from ragirl_ray.inference.estimators.likelihood.surface import Surface
+from ragirl_ray.model import Agent
+from ragirl_ray.stats.criterion import Peak
+from ragirl_ray.stats.search import summit
+
+
+def departed(group: list[Candidate]) -> list[Candidate]:
+    """The likeliest comes first, before and after."""
+    freed: list[Trial] = []
+    while True:
+        top = group[0]
+        tried = trials(top.agent, top.peaks[0], _open(top), partial(_widened, top.peaks[0]))
+        if not (trial := called_for(tried, freed)):
+            return [replace(each, freed=tuple(freed), unfreed=tuple(tried)) for each in group]
+        found = [_freeing(each, trial) for each in group]
+        if not found[0].peaks:
+            return group
+        freed.append(trial)
+        group = sorted((each for each in found if each.peaks), key=lambda each: -each.height)
+
+
+def _open(candidate: Candidate) -> list[str]:
+    """The departures that could make a difference here, and that the user left to the data."""
+    agent, surface = candidate.agent, candidate.surface
+    problem, free, sequential = agent.problem, surface.space.names, not one_shot(surface.study.task)
+    names = [
+        each.name
+        for each in problem.departures(agent.preference)
+        if each.tried and set(each.needs) <= set(free) and (sequential or each.name != "discount")
+    ]
+    # What a single choice's state pays is the same for each option.
+    columns = [f"weight:{name}" for name in surface.study.columns if sequential]
+    names += [name for name in columns if name in problem.extras]
+    taken = {*agent.parameters, *problem.fixed}
+    return [name for name in names if name not in taken] + problem.open_candidates
+
+
+def _widened(base: Peak, agent: Agent, name: str) -> Surface:
+    assert isinstance(base.criterion, Surface)
+    study = base.criterion.study.posing(agent.problem)
+    held = {key: value for key, value in base.space.held.items() if key != name}
+    return Surface(study, agent, space_of(agent, study.sizes, held))
+
+
+def _freeing(candidate: Candidate, trial: Trial) -> Candidate:
+    """Refits each sign that is not far behind, from the trial's values or from its own."""
+    agent, name = candidate.agent.freeing(trial.name), trial.name
+    found: list[Peak] = []
+    tops = {peak.space: peak for peak in reversed(candidate.peaks)}.values()
+    for peak in (each for each in tops if each.height > candidate.height - FAR_BEHIND):
+        surface, theirs = _widened(peak, agent, name), trial.peak.values
+        alike = all(theirs[key] == value for key, value in surface.space.held.items())
+        start = surface.space.point(theirs if alike else peak.values | {name: theirs[name]})
+        found += filter(None, [summit(surface, start, peak)])
+    return replace(candidate, agent=agent, peaks=sorted(found, key=lambda peak: -peak.height))

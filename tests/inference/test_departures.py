@@ -1,0 +1,255 @@
+"""Lapses, a bias, a discount or an omitted cost must not pass for an attitude to risk."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logsumexp
+
+import ragirl_ray
+from benchmarks import traders
+from ragirl_ray import InputError, risk
+from ragirl_ray.inference import analyse
+from ragirl_ray.report.summary import describe
+from ragirl_ray.risk.gamble import Gamble
+
+SEEDS = range(20)
+LOTTERY = {
+    "options": {"yes": [{"chance": "p", "pays": "prize"}, {"pays": 0}], "no": [{"pays": "sure"}]}
+}
+STATED = {"task": LOTTERY, "action": "took", "risk": "entropic"}
+
+
+def worth(log, aversion):
+    if not aversion:
+        return log["p"] * log["prize"]
+    return -np.log(log["p"] * np.exp(-aversion * log["prize"]) + 1 - log["p"]) / aversion
+
+
+def chance(log, aversion, temperature=0.4, bias=0.0, lapse=0.0):
+    return lapse / 2 + (1 - lapse) * expit(
+        (worth(log, aversion) - log["sure"]) / temperature + bias
+    )
+
+
+def lotteries(seed, count=2000, aversion=0.0, **rule):
+    rng = np.random.default_rng(seed)
+    log = {"p": rng.choice([0.2, 0.5, 0.8], count), "prize": rng.choice([2.0, 5, 10], count)}
+    log["sure"] = np.round(log["p"] * log["prize"] * rng.uniform(0.3, 1.4, count), 1)
+    return log | {"took": np.where(rng.random(count) < chance(log, aversion, **rule), "yes", "no")}
+
+
+def fit_of(log, **options):
+    return analyse(log, **options)[0].fits[0]
+
+
+def freed(fit):
+    return [each.parameter for each in fit.departures if each.freed]
+
+
+def holds(row, truth):
+    return row.verdict == "ok" and row.low <= truth <= row.high
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("bias:yes", {"bias": -1.0}), ("lapse", {"lapse": 0.15})]
+)
+def test_what_the_data_call_for_is_freed_and_the_aversion_holds(name, rule):
+    fits = [fit_of(lotteries(seed, aversion=0.1, **rule), **STATED) for seed in SEEDS]
+    assert all(name in freed(fit) for fit in fits)
+    assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 17
+    assert sum(holds(fit[name], *rule.values()) for fit in fits) >= 17
+
+
+def test_clean_choices_seldom_free_anything():
+    fits = [fit_of(lotteries(seed, 400, 0.1), **STATED) for seed in range(40)]
+    assert sum(bool(freed(fit)) for fit in fits) <= 5
+    assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 35
+
+
+def test_the_estimates_are_those_of_a_likelihood_written_by_hand():
+    log = lotteries(0, aversion=0.1, bias=0.5, lapse=0.1)
+
+    def loss(x):
+        yes = chance(log, *x)
+        return -np.log(np.where(log["took"] == "yes", yes, 1 - yes)).sum()
+
+    best = minimize(loss, [0.1, 0.4, 0.5, 0.1], method="Nelder-Mead", tol=1e-8).x
+    fit = fit_of(log, **STATED, free=["lapse", "bias:yes"])
+    found = [fit[name].estimate for name in ("aversion", "temperature", "bias:yes", "lapse")]
+    assert found == pytest.approx(best, abs=2e-3)
+
+
+def test_the_user_overrules_the_data():
+    log = lotteries(0, bias=-1.0)
+    for options in {"free": "none"}, {"fix": {"bias:yes": 0, "lapse": 0}}:
+        fit = fit_of(log, **STATED, **options)
+        assert not fit.departures and fit["aversion"].low > 0
+    assert holds(fit_of(log, **STATED, fix={"bias:yes": -1})["aversion"], 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"free": "lapses"}, "lapse"),
+        ({"free": "weight:nothing"}, "parameter to free"),
+        ({"free": ["none", "lapse"]}, "as named"),
+        ({"free": "lapse", "fix": {"lapse": 0.1}}, "both fixed and freed"),
+        ({"free": "discount", "gamma": 0.9}, "holds the discount"),
+        ({"fix": {"lapse": 2}}, "lapse"),
+        ({"candidate": "p"}, "Leave out --candidate"),
+        ({"free": "lapse", "method": "gmm"}, "only by the likelihood"),
+    ],
+)
+def test_a_departure_that_cannot_be_honoured_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        analyse(lotteries(0, 200), **STATED, **options)
+
+
+def test_a_bias_too_weak_to_find_is_not_called_risk_aversion():
+    """Where every gamble is about as risky, an aversion costs each about as much as a bias."""
+    results = []
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        log = {
+            "p": np.full(300, 0.5),
+            "prize": rng.uniform(4.5, 5.5, 300),
+            "sure": rng.uniform(1, 3, 300),
+        }
+        took = np.where(rng.random(300) < chance(log, 0, bias=-1), "yes", "no")
+        results.append(analyse(log | {"took": took}, **STATED)[0])
+    said = [describe(each) for each in results if each.fits[0]["aversion"].low > 0]
+    assert len(said) >= 14 and sum(text.startswith("Risk averse") for text in said) <= 3
+    assert sum("could also be 0, given a leaning towards option yes" in t for t in said) >= 12
+
+
+def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
+    log = lotteries(0, aversion=0.1, bias=-1.0)
+    table = ragirl_ray.infer(log, **STATED, out=tmp_path).to_pylist()
+    found = {row["parameter"]: row["estimate"] for row in table}
+    assert all(r["robust_low"] <= r["low"] for r in table if r["parameter"] == "aversion")
+    page = (tmp_path / "report.html").read_text()
+    assert "The data call for a leaning towards option yes" in page and 'id="departures"' in page
+    run, values = ragirl_ray.load(tmp_path), [found[n] for n in ("aversion", "temperature")]
+    predicted, expected = run.predict(log), chance(log, *values, found["bias:yes"])
+    assert np.asarray(predicted["p_yes"]) == pytest.approx(expected)
+    assert np.asarray(predicted["value_yes"]) == pytest.approx(worth(log, found["aversion"]))
+    assert np.asarray(predicted["value_no"]) == pytest.approx(log["sure"])
+    lapsing = run.predict(log, set={"lapse": 0.5})["p_yes"]
+    assert np.asarray(lapsing) == pytest.approx(expected / 2 + 0.25)
+    assert np.mean(np.asarray(run.simulate()["took"]) == "yes") == pytest.approx(
+        expected.mean(), abs=0.03
+    )
+
+
+def shop(seed, episodes=600, gamma=1.0, holding=0.0):
+    """A risk-neutral shop orders 0 to 2 units at 1 each, and sells up to 2 of them at 3."""
+    stock, order, demand = np.meshgrid(range(4), range(3), range(3), indexing="ij")
+    have = np.minimum(stock + order, 3)
+    sold = np.minimum(have, demand)
+    rewards, values, plan = 3.0 * sold - order - holding * stock, np.zeros(4), []
+    for _ in range(6):
+        worths = (rewards + gamma * values[have - sold]).mean(2) / 0.3
+        values, plan = 0.3 * logsumexp(worths, 1), [log_softmax(worths, 1), *plan]
+    rng, rows = np.random.default_rng(seed), []
+    state = rng.integers(4, size=episodes)
+    for logs in plan:
+        action = (logs[state] + rng.gumbel(size=(episodes, 3))).argmax(1)
+        move = state, action, rng.integers(3, size=episodes)
+        rows.append([np.arange(episodes), state, action, 3.0 * sold[move] - action])
+        state = (have - sold)[move]
+    columns = np.array(rows).transpose(1, 2, 0).reshape(4, -1)
+    return dict(zip(("episode", "stock", "order", "profit"), columns, strict=True))
+
+
+SHOP = {"episode": "episode", "observe": "stock", "action": "order", "feature": "profit"}
+SHOP |= {"risk": "entropic(scope=decision)", "method": "likelihood", "action_type": "discrete"}
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "value"),
+    [("discount", {"gamma": 0.5}, 0.5), ("weight:stock", {"holding": 0.8}, -0.8)],
+)
+def test_a_discount_or_an_omitted_cost_is_found(name, truth, value):
+    """The two act alike here, so the other is held."""
+    other = {"fix": {"weight:stock": 0}} if "gamma" in truth else {"gamma": 1}
+    fits = [fit_of(shop(seed, **truth), **SHOP, **other) for seed in SEEDS]
+    assert sum(holds(fit["aversion"], 0) for fit in fits) >= 16
+    assert sum(name in freed(fit) and holds(fit[name], value) for fit in fits) >= 15
+
+
+def test_an_observed_column_that_was_freed_is_paid_after_the_fit(tmp_path):
+    ragirl_ray.infer(log := shop(0, holding=0.8), **SHOP, free="weight:stock", out=tmp_path)
+    run = ragirl_ray.load(tmp_path)
+    assert np.mean(run.simulate()["order"]) == pytest.approx(log["order"].mean(), abs=0.04)
+    dearer = run.predict(log, set={"weight:stock": -3})
+    assert np.mean(dearer["p_0"]) > np.mean(run.predict(log)["p_0"]) + 0.1
+
+
+def test_of_the_candidates_only_the_one_that_matters_is_freed():
+    options = SHOP | {"risk": "entropic", "method": "gmm", "gamma": 1}
+    options |= {"feature": "sales=profit + order", "fix": {"weight:sales": 1, "aversion": 0}}
+    candidates = ["odd=order % 2", "bought=order"]
+    fits = [fit_of(shop(seed), **options, candidate=candidates) for seed in SEEDS]
+    alone = [fit for fit in fits if freed(fit) == ["weight:bought"]]
+    assert sum(holds(fit["weight:bought"], -1) for fit in alone) >= 15
+    assert all(fit["weight:odd"].fixed and fit["weight:odd"].estimate == 0 for fit in alone)
+
+
+def test_a_books_robust_range_allows_for_a_cost_of_holding():
+    options = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "observe": ["mu", "vol"]}
+    rows = []
+    for seed in SEEDS:
+        log = traders.timer(np.random.default_rng(seed), 4000)
+        variance = traders.AVERSION * log["vol"] ** 2
+        log["w"] = log["w"] * variance / (variance + variance.mean())
+        rows.append(fit_of(log, **options, risk="mean-variance")["aversion"])
+    assert sum(row.robust_low <= traders.AVERSION <= row.robust_high for row in rows) >= 17
+    assert sum(row.low > traders.AVERSION for row in rows) >= 5
+
+
+def crowd(seed, aversions, second):
+    """Each person chooses under two conditions, of which `second` is the other's rule."""
+    parts = [
+        lotteries([seed, person, arm], 60, aversion, **(second if arm else {}))
+        | {"who": np.full(60, person), "arm": np.full(60, "ab"[arm])}
+        for person, aversion in enumerate(aversions)
+        for arm in (0, 1)
+    ]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def test_a_change_of_bias_and_noise_is_no_effect_on_aversion():
+    log = crowd(0, np.linspace(0, 0.3, 24), {"bias": -1.0, "temperature": 0.7})
+    options = STATED | {"person": "who", "effect": "aversion ~ arm"}
+    assert fit_of(log, **options, free="none")["effect:aversion:arm[T.b]"].p_value < 0.001
+    fit = fit_of(log, **options)
+    assert holds(fit["effect:aversion:arm[T.b]"], 0)
+    assert holds(fit["effect:bias:yes:arm[T.b]"], -1)
+    assert holds(fit["effect:temperature:arm[T.b]"], np.log(0.7 / 0.4))
+
+
+def test_a_skewed_crowd_gives_its_median_and_a_guesser_is_flagged():
+    aversions = 0.1 * np.exp(np.random.default_rng(0).normal(size=60))
+    log = crowd(0, aversions, {})
+    log["took"][log["who"] == 7] = np.random.default_rng(0).choice(["yes", "no"], 120)
+    fit = fit_of(log, **STATED, person="who")
+    assert "skew" in freed(fit) and holds(fit["aversion"], np.median(aversions))
+    assert [each.person for each in fit.people if each.unpredicted] == ["7"]
+
+
+@pytest.mark.parametrize(
+    ("family", "weight"),
+    [
+        ("prelec", lambda p, g, e: np.exp(-((-np.log(p)) ** g) / e)),
+        ("goldstein-einhorn", lambda p, g, e: e * p**g / (e * p**g + (1 - p) ** g)),
+        ("tversky-kahneman", lambda p, g, _: p**g / (p**g + (1 - p) ** g) ** (1 / g)),
+    ],
+)
+def test_each_weighting_function_is_the_published_one(family, weight):
+    values = {"loss-aversion": 2, "curvature": 0.8, "weighting": 0.6, "elevation": 0.7}
+    values |= {"loss-curvature": 0.9, "loss-weighting": 0.7, "loss-elevation": 1.2}
+    gamble = Gamble(np.array([10.0, -5, 4]), np.array([0.2, 0.3, 0.5]), 0.0)
+    top, gains = weight(0.2, 0.6, 0.7), weight(0.7, 0.6, 0.7)
+    expected = top * 10**0.8 + (gains - top) * 4**0.8 - 2 * weight(0.3, 0.7, 1.2) * 5**0.9
+    chosen = risk.preference(f"prospect(noise=utility, weights={family})")
+    assert chosen.index(gamble, values) == pytest.approx(expected)
