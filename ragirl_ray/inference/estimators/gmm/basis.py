@@ -23,6 +23,7 @@ class Basis:
     random: np.ndarray  # [unit, input + 1]: a fixed tanh layer, for policies that have none
     projection: np.ndarray  # [function, candidate]: makes the functions orthonormal
     tents: np.ndarray  # [step, knot]
+    complete: bool  # no candidate adds anything to the functions, as where states are few
 
     @classmethod
     def of(
@@ -33,8 +34,8 @@ class Basis:
         clock = np.cumsum(gamma ** np.arange(horizon or 1, dtype=float))[::-1]
         random = _random_layer(_thinned(pilot.observations.T))
         groups = _candidates(policy, clock, random, pilot)
-        projection = _components(groups)[: max(most // tents.shape[1], 1)]
-        return cls(policy, clock, random, projection, tents)
+        projection, left = _components(groups, max(most // tents.shape[1], 1))
+        return cls(policy, clock, random, projection, tents, left < LEAST_VARIANCE)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,8 +88,10 @@ def _candidates(
     ]
 
 
-def _components(groups: list[np.ndarray]) -> np.ndarray:
-    """[function, candidate]: the principal components of what each group adds to those before."""
+def _components(groups: list[np.ndarray], count: int) -> tuple[np.ndarray, float]:
+    """[function, candidate]: 1, and the principal components of what each group adds to those
+    before. Also the largest share of a candidate's variance that they leave out.
+    """
     candidates = np.concatenate(groups, dtype=float)
     means, scales = candidates.mean(1), _scales(candidates)
     candidates = (candidates - means[:, None]) * scales[:, None]
@@ -100,9 +103,11 @@ def _components(groups: list[np.ndarray]) -> np.ndarray:
         variances, axes = np.linalg.eigh(own @ correlations @ own.T)
         best = np.flatnonzero(variances > LEAST_VARIANCE)[::-1][:most]
         kept = np.vstack([kept, (axes[:, best] / np.sqrt(variances[best])).T @ own])
+    kept = kept[: count - 1]
+    left = np.diag(correlations) - np.sum((kept @ correlations) ** 2, 0)
     kept *= scales
     kept[:, 0] = -kept @ means
-    return np.vstack([np.eye(1, len(means)), kept])
+    return np.vstack([np.eye(1, len(means)), kept]), float(left.max())
 
 
 def _scales(values: np.ndarray) -> np.ndarray:

@@ -66,8 +66,7 @@ class Criticised(Reducer):
                 batches.append(_batch(plain, basis, batch, log_probs))
                 scores.append(batch.by_step(own))
         critic = Critic(batches, plain.gamma, features * (False in plain.kinds))
-        traces = [t for t in TRACES if longest > 1 and 1 / (1 - t) <= (longest + 1) / 2] + [1.0]
-        pulls = {trace: critic.pulls(scores, trace) for trace in traces}
+        pulls = {trace: critic.pulls(scores, trace) for trace in _traces(basis, int(longest))}
         return cls(**vars(plain), basis=basis, critic=critic, pulls=pulls)
 
     def ladder(self, sums: Sums) -> list[Sums]:
@@ -110,6 +109,15 @@ class Criticised(Reducer):
         visits = batch.by_row(Judged(self.critic, *steps).visits)
         entropies = np.s_[len(batch.feature_names) :: slopes.shape[2] // len(self.pulls)]
         slopes[..., entropies] -= ((scores * visits) @ scores.T)[..., None]
+
+
+def _traces(basis: Basis, longest: int) -> list[float]:
+    """The lowest that is safe, those that look well short of an episode's end, and 1.
+
+    At 0, a basis that is not complete has a bias that matters long before a test can find it.
+    """
+    first, *rest = TRACES if basis.complete else TRACES[1:]
+    return [first] * (longest > 1) + [t for t in rest if 1 / (1 - t) < 0.6 * longest] + [1.0]
 
 
 def _batch(plain: Reducer, basis: Basis, batch: Episodes, log_probs: np.ndarray) -> Batch:
