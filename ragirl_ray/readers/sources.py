@@ -18,6 +18,7 @@ from ragirl_ray.readers.folders import read_files
 from ragirl_ray.readers.formats import read_file
 from ragirl_ray.readers.listing import Listing
 from ragirl_ray.readers.minari_folder import data_folder, read_minari
+from ragirl_ray.readers.rllib_folder import read_rllib, recorded
 from ragirl_ray.readers.sweep_episodes import expert_folders
 from ragirl_ray.readers.table import Table, loose
 
@@ -78,12 +79,17 @@ def _open_path(path: Path, columns: Columns) -> Iterator[Source]:
             yield replace(source, expert=unquote(expert.name.removeprefix("expert=")))
     elif path.is_dir():
         yield _files(Listing.under(path), columns)
+    elif recorded([path]):
+        yield _files(Listing.listed([path]), columns)
     else:
         table = _read(path, columns)
         yield _arrays(table, (path,)) if path.suffix.lower() == ".npz" else Source(table, (path,))
 
 
 def _files(listing: Listing, columns: Columns, distinct: bool = False) -> Source:
+    if files := recorded(listing.files):
+        table, defaults = read_rllib(listing.name, files)
+        return Source(table, files, defaults, observed_first=True)
     return Source(*read_files(listing, lambda path: _read(path, columns), columns.words, distinct))
 
 
