@@ -19,9 +19,15 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Estimate, Finding, Result
 from ragirl_ray.inference.estimation import Fitted
-from ragirl_ray.inference.evidence.agent.environment import Stage, name_of, takes_nothing
+from ragirl_ray.inference.evidence.agent.environment import (
+    Stage,
+    name_of,
+    showing_progress,
+    takes_nothing,
+)
 from ragirl_ray.inference.evidence.agent.players import Player, player_of
 from ragirl_ray.inference.evidence.agent.playing import COPIES, Play, Shard, joined
+from ragirl_ray.inference.evidence.sources import Played
 from ragirl_ray.inference.options import Options
 from ragirl_ray.inference.reading import Reading, read_evidence
 from ragirl_ray.paths import importing_here
@@ -30,7 +36,7 @@ from ragirl_ray.reasons import Reason, note
 from ragirl_ray.terminal import printable
 
 FIRST, GROWTH = 1024, 4  # episodes in the first round, and how many times as many in each next
-LEAST_NARROWING = 1.05  # in a round. Sampling error alone would make it 2
+SETTLED = 0.9, 1.03  # an interval's last width over its new one. Sampling error alone makes it 2
 USUAL_STEPS = 3_000_000  # the most, unless --episodes says otherwise
 MOST_NUMBERS = 100_000_000  # in all the rows together, which a fit holds in memory
 Runner = Callable[[Callable[[Sequence[int]], Iterator[Shard]], range], Iterator[Shard]]
@@ -102,11 +108,12 @@ def run_agent(
 ) -> tuple[Reading, list[Fitted]]:
     """Fits ever more episodes. The rounds depend on the results alone, and not on the machine."""
     _check(options)
-    stage = Stage.of(running.env, options.columns.feature, running.horizon).sharing_draws()
-    play = Play(options.policy, stage, running.seed or 0)
+    player, env = options.policy, running.env
+    env = showing_progress(env, player.gamma) if player.sees_progress else env
+    stage = Stage.of(env, options.columns.feature, running.horizon).sharing_draws()
+    play = Play(player, stage, running.seed or 0)
     play, trial = play.suited(may_nudge=not options.fix.get("temperature"))
-    most, cuts = _most(running.episodes, trial), _cuts(options.columns.cut_off)
-    options, notes = _completed(options, play), _notes(play)
+    most, options = _most(running.episodes, trial), _completed(options, play)
     shards: list[Shard] = []
     count, before = min(FIRST, most), None
     console = Console(stderr=True, markup=False, highlight=False)
@@ -117,15 +124,10 @@ def run_agent(
                 label = f"Running to {count:,} episodes"
                 shards += bar.track(run(play.shards, numbers), len(numbers), description=label)
                 bar.add_task("Fitting", total=None)
-                episodes, played = joined(shards, count)
-                cut_off = cuts & (episodes.lengths == stage.horizon)
-                given = replace(options, columns=Columns(), policy=played)
-                reading = read_evidence(replace(episodes, cut_off=cut_off), given)
-                groups = {name: replace(e, findings=notes) for name, e in reading.groups.items()}
-                fitted = fit(reading := replace(reading, groups=groups))
+                fitted = fit(reading := _reading(play, options, *joined(shards, count)))
             result = fitted[0].result
             console.print(printable(f"{count:,} episodes: {_shown(result)}"), soft_wrap=True)
-            if count == most or _settled(before, result):
+            if count == most or play.bounding or _settled(before, result):
                 return replace(reading, options=options), fitted
             count, before = min(GROWTH * count, most), result
 
@@ -140,12 +142,21 @@ def _check(options: Options) -> None:
             raise InputError(f"--env takes the place of a log. Leave out --{option}.")
     for name in (name for name in options.columns.feature if "=" in name):
         raise InputError(f"With --env, --feature names a key of info, and cannot be {name!r}.")
-
-
-def _cuts(cut_off: str | None) -> bool:
-    if (text := (cut_off or "false").strip().lower()) not in ("true", "false"):
+    if str(options.columns.cut_off or False).lower() not in ("true", "false"):
         raise InputError("With --env, --cut-off is true or false: whether the horizon cuts short.")
-    return text == "true"
+
+
+def _reading(play: Play, options: Options, episodes: Episodes, played: Played) -> Reading:
+    """The episodes as a log with its policy; or where only bounds can be had, with its odds."""
+    stage, cuts = play.stage, str(options.columns.cut_off).lower() == "true"
+    episodes = replace(episodes, cut_off=cuts & (episodes.lengths == stage.horizon))
+    options = replace(options, columns=Columns(), policy=played)
+    if play.bounding:
+        options = replace(options, policy=None, dynamics=stage.table)
+        options, episodes = replace(options, method=("gmm",)), stage.by_state(episodes)
+    reading = read_evidence(episodes, options)
+    groups = {name: replace(e, findings=_findings(play)) for name, e in reading.groups.items()}
+    return replace(reading, groups=groups)
 
 
 def _most(asked: int | None, trial: Episodes) -> int:
@@ -165,7 +176,9 @@ def _completed(options: Options, play: Play) -> Options:
     fix, player = dict(options.fix), play.player
     if play.stage.features == (SCALAR,):
         fix.setdefault(f"weight:{SCALAR}", 1.0)
-    if play.manner.nudged:
+    if play.bounding and set(options.method) - {"gmm"}:
+        raise InputError("A greedy agent on few states gives only bounds. Leave out --method.")
+    if play.manner.nudged or play.bounding:
         if fix.setdefault("temperature", 0.0):
             raise InputError("The agent never varies. Leave out the --fix of its temperature.")
         if not any(fix.get(f"weight:{name}") for name in play.stage.features):
@@ -177,7 +190,7 @@ def _completed(options: Options, play: Play) -> Options:
     return replace(options, fix=fix, gamma=gamma)
 
 
-def _notes(play: Play) -> tuple[Finding, ...]:
+def _findings(play: Play) -> tuple[Finding, ...]:
     stage, manner = play.stage, play.manner
     said = {
         f"The agent takes {manner.exploration:.2%} of its actions at random. Those steps count as "
@@ -190,7 +203,9 @@ def _notes(play: Play) -> tuple[Finding, ...]:
         f"{stage.spec.name} ignores the seed given to reset, so episodes share no draws, and "
         "another run will differ.": not stage.seeded,
     }
-    return tuple(note("read", sentence) for sentence, holds in said.items() if holds)
+    only = Reason.BOUNDS.found("A greedy agent on few states is the same for a range of values.")
+    notes = [note("read", sentence) for sentence, holds in said.items() if holds]
+    return (*notes, *[only] * play.bounding)
 
 
 def _watched(result: Result) -> list[Estimate]:
@@ -212,16 +227,16 @@ def _settled(before: Result | None, now: Result) -> bool:
         return True
     same = [fit for fit in before.fits if fit.risk == now.fits[0].risk] if before else []
     earlier = {row.parameter: row for fit in same[:1] for row in fit.estimates}
-    return bool(same) and not any(_narrows(earlier.get(r.parameter), r) for r in _watched(now))
+    return bool(same) and not any(_moves(earlier.get(r.parameter), r) for r in _watched(now))
 
 
-def _narrows(before: Estimate | None, now: Estimate) -> bool:
+def _moves(before: Estimate | None, now: Estimate) -> bool:
     """An interval to one side of 0 grows with its estimate, so it is judged by its ends' ratio."""
     if not (before and before.bounded and now.bounded):
         return True
     ends = np.array([before.ends, now.ends])
     widths = np.ptp(np.log(abs(ends)) if (ends > 0).all() or (ends < 0).all() else ends, axis=1)
-    return bool(widths[0] > LEAST_NARROWING * widths[1])
+    return not SETTLED[0] * widths[1] <= widths[0] <= SETTLED[1] * widths[1]
 
 
 @contextmanager

@@ -40,13 +40,17 @@ class NoteProgress(ConnectorV2):
         progress = np.array([self._so_far(episode) for episode in episodes], float)
         if explore:
             self.own += [np.full(2, len(progress)), progress.sum(0), (progress**2).sum(0)]
+        for episode, row in zip(episodes, self.shown(progress), strict=True):
+            episode.get_infos(-1)[PROGRESS] = row
+        return batch
+
+    def shown(self, progress: np.ndarray) -> np.ndarray:
+        """[row, gains and steps], as the module sees them."""
         count, total, squares = self.shared + self.own
         mean = total / np.maximum(count, 1)
         spread = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
         shown = np.clip((progress - mean) / np.where(spread > 0, spread, 1), -REACH, REACH)
-        for episode, row in zip(episodes, shown.astype(np.float32), strict=True):
-            episode.get_infos(-1)[PROGRESS] = row
-        return batch
+        return shown.astype(np.float32)
 
     def _so_far(self, episode: Any) -> tuple[float, int]:
         gains, steps = episode.custom_data.get(PROGRESS, (0.0, 0))

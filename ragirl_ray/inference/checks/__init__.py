@@ -63,7 +63,9 @@ def _of_policy(evidence: Evidence) -> list[Finding | None]:
         found.append(policy.not_gaussian(*seen))
     if evidence.clone:
         choice = evidence.cloning.choice
-        found += [policy.explores(*seen), policy.overfitted(choice), policy.outpredicted(choice)]
+        if evidence.clone.design.states is None:  # otherwise it can match any chances exactly
+            found.append(policy.explores(*seen) or policy.decisive(*seen))
+        found += [policy.overfitted(choice), policy.outpredicted(choice)]
         if isinstance(evidence.odds, Simulation):
             found.append(odds.unlike_environment(evidence.episodes, evidence.simulated[1]))
     return found

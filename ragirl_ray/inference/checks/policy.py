@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 from scipy.optimize import minimize
+from scipy.spatial import KDTree
 from scipy.special import entr, expit, softmax
 
 from ragirl_ray.episodes import Episodes
@@ -21,13 +22,16 @@ from ragirl_ray.stats.levels import FEW, LEAST_GAIN, REJECTED
 
 MOST_CORRELATION, MOST_SKEW, MOST_KURTOSIS = 0.3, 0.5, 1.5  # of residuals, beyond noise
 ROWS = 20_000  # are enough to show the shape of a policy's chances
+MOST_BLUR = 1.5  # the factor by which random actions may have flattened a clone's logits
+LEAST_HESITATION = 0.02  # the mean chance of any action but the likeliest
+NEIGHBOURS = 1_000  # rows, of those that a clone is least sure of
 RUN_IT = (
     "A log of such an agent does not show what its other actions were worth to it. Give --env and "
     "--agent in place of the log, to have it run."
 )
 FEW_STATES = (
     "None of its switches lies along a continuous observation, so a range of parameters gives the "
-    "same choices. A log of it, with a finite --dynamics, bounds them."
+    "same choices. A log of it, with its odds as --dynamics, bounds them."
 )
 
 
@@ -71,17 +75,38 @@ def explores(policy: Policy, seen: Episodes) -> Finding | None:
     taken = seen.actions[seen.choices], np.arange(logits.shape[1])
 
     def loss(point: np.ndarray) -> float:
-        sharper, rate = softmax(np.exp(point[0]) * logits, 0)[taken], expit(point[1])
-        return -np.log((1 - rate) * sharper + rate / len(logits)).mean()
+        chances, rate = softmax(np.exp(point[0]) * logits, 0)[taken], expit(point[1])
+        return -np.log((1 - rate) * chances + rate / len(logits)).mean()
 
     best = minimize(loss, [0.5, -3], method="L-BFGS-B", bounds=[(-1, 5), (-15, 1)], tol=1e-6)
-    gain = -logits[taken].mean() - best.fun
-    if gain <= LEAST_GAIN or stats.chi2.sf(2 * gain * len(taken[1]), 2) >= REJECTED:
-        return None
-    if (rate := expit(best.x[1])) * len(taken[1]) < 1:  # it is only sharper than its clone
+    gain, sharper, rate = -logits[taken].mean() - best.fun, np.exp(best.x[0]), expit(best.x[1])
+    real = stats.chi2.sf(2 * gain * len(taken[1]), 2) < REJECTED and rate * len(taken[1]) > 1
+    if not (real and (gain > LEAST_GAIN or sharper > MOST_BLUR)):
         return None
     said = f"About {rate:.1%} of the actions look drawn at random, as an epsilon-greedy agent's are"
     return Reason.POLICY.found(f"{said}. {RUN_IT}", gain)
+
+
+def decisive(policy: Policy, seen: Episodes) -> Finding | None:
+    """On many states, a clone blurs a greedy agent's switches, and the blur passes for hesitation.
+
+    It shows as very little hesitation, or as errors that a row shares with its nearest neighbour.
+    """
+    if policy.gaussian:
+        return None
+    inputs, actions = seen.observations[seen.choices][:ROWS], seen.actions[seen.choices][:ROWS]
+    chances = policy.probabilities(inputs)
+    errors, doubts = np.eye(chances.shape[1])[actions] - chances, 1 - chances.max(1)
+    if doubts.mean() > LEAST_HESITATION:
+        rows = np.argsort(doubts)[-min(NEIGHBOURS, len(doubts) // 2) :]
+        pairs = KDTree(inputs).query(inputs[rows], 2)[1]
+        nearest = np.where(pairs[:, 0] == rows, pairs[:, 1], pairs[:, 0])
+        shared = (errors[rows] * errors[nearest]).sum(1)
+        noise = np.sqrt(2 * shared @ shared)  # a pair may be counted from both of its rows
+        if shared.sum() <= max(np.sum(errors[rows] ** 2) / 2, stats.norm.isf(REJECTED) * noise):
+            return None
+    said = "The actions follow from what is observed, as a greedy agent's do"
+    return Reason.POLICY.found(f"{said}. {RUN_IT}", doubts.mean())
 
 
 def overfitted(choice: Choice) -> Finding | None:

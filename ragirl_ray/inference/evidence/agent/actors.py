@@ -27,6 +27,7 @@ class Manner:
     exploration: float = 0.0  # the share of its steps that are random
     reach: np.ndarray | None = None  # [observed]: how far off a switch is looked for
     jitter: np.ndarray | None = None  # [dimension]: the deviation that its actions are given
+    certain: bool = False  # apart from exploring, it never hesitates
 
     @property
     def nudged(self) -> bool:

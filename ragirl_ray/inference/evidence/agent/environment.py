@@ -1,7 +1,7 @@
 """A user's environment, as a batch whose observations are as a log would hold them."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -14,10 +14,11 @@ import numpy as np
 
 from ragirl_ray import envs, tasks
 from ragirl_ray.envs.features import SCALAR
-from ragirl_ray.envs.making import CREATORS, make, step_limit
+from ragirl_ray.envs.making import CREATORS, EnvConfig, make, step_limit
 from ragirl_ray.envs.spec import BUILT_IN, MOST_STEPS
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError, unknown
+from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.paths import importing_here
 from ragirl_ray.rollout import Actor, rollout
 
@@ -41,6 +42,7 @@ class Stage:
     horizon: int
     open_ended: bool  # nothing gave a horizon, so every episode must end by itself
     seeded: bool  # equal seeds give equal draws
+    table: FiniteMDP | None = None  # its odds, where its states are few
 
     @classmethod
     def of(cls, env: Any, features: Sequence[str], horizon: int | None) -> Self:
@@ -60,7 +62,9 @@ class Stage:
         if own:
             for strange in set(names) - {SCALAR, *(known := spec.example.feature_names)}:
                 raise unknown(f"feature of {name}:", strange, [*known, SCALAR])
-        return cls(spec, names, source, spec.example.horizon, open_ended, seeded)
+        return cls(
+            spec, names, source, spec.example.horizon, open_ended, seeded, _table(spec, names)
+        )
 
     def sharing_draws(self) -> Self:
         """Stepped copy by copy: a table or a vector environment is faster, but has no siblings."""
@@ -68,6 +72,14 @@ class Stage:
             return self
         settings = self.spec.model_dump() | {"traits": (*self.spec.traits, "stepped")}
         return replace(self, spec=envs.EnvSpec.model_validate(settings))
+
+    def by_state(self, episodes: Episodes) -> Episodes:
+        """Observing only the number of the state in its `table`."""
+        assert self.table
+        if self.spec.users_code:
+            return episodes
+        states = episodes.observations[:, : self.table.states].argmax(1, keepdims=True)
+        return replace(episodes, observations=states.astype(float), observation_names=())
 
     @contextmanager
     def built(self, copies: int) -> Iterator["Batch"]:
@@ -133,10 +145,52 @@ class Batch:
                 f"An episode of {self.stage.spec.name} has run for {MOST_STEPS:,} steps. Give "
                 "--horizon, the most steps that the agent was trained to take."
             )
-        columns = dict(zip(found.feature_names, found.features.T.astype(float), strict=True))
-        columns.setdefault(SCALAR, found.features @ self.env.weights)
-        features = np.column_stack([columns[name] for name in names])
+        features = _picked(found.features, found.feature_names, self.env.weights, names)
         return replace(found, features=features, feature_names=names)
+
+
+class WithProgress(gym.Wrapper):
+    """Shows the flat observation, and then the discounted gains and the steps so far."""
+
+    def __init__(self, env: gym.Env, gamma: float) -> None:
+        super().__init__(env)
+        self.gamma, space = gamma, env.observation_space
+        flat: Any = gym.spaces.flatten_space(space)
+        ends = (np.r_[flat.low, -np.inf, 0], np.r_[flat.high, np.inf, np.inf])
+        if isinstance(space, gym.spaces.Discrete):
+            ends = (np.full(3, -np.inf), np.full(3, np.inf))
+        self.observation_space = gym.spaces.Box(*ends, dtype=np.float64)
+
+    def reset(self, **options: Any) -> tuple[np.ndarray, dict]:
+        self.gains, self.steps = 0.0, 0
+        observation, info = self.env.reset(**options)
+        return self._shown(observation), info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, *rest = self.env.step(action)
+        self.gains, self.steps = self.gains + self.gamma**self.steps * float(reward), self.steps + 1
+        return self._shown(observation), reward, *rest
+
+    def _shown(self, observation: Any) -> np.ndarray:
+        if not isinstance(space := self.env.observation_space, gym.spaces.Discrete):
+            observation = gym.spaces.flatten(space, observation)
+        return np.append(observation, (self.gains, self.steps))
+
+
+def showing_progress(env: Any, gamma: float) -> Callable[[], gym.Env]:
+    """Makes that environment, for an agent that `risk_averse` trained."""
+
+    def create() -> gym.Env:
+        return WithProgress(make(env, {}) if isinstance(env, str) else _made(env), gamma)
+
+    create.__name__ = f"{name_of(env)} with progress"
+    return create
+
+
+def _made(source: Any) -> gym.Env:
+    if isinstance(source, gym.Env):
+        return deepcopy(source)
+    return source() if takes_nothing(source) else source(EnvConfig())
 
 
 def name_of(env: Any) -> str:
@@ -149,20 +203,29 @@ def name_of(env: Any) -> str:
 @contextmanager
 def _known_as(name: str, source: Any) -> Iterator[None]:
     """Inside the block, `envs` can build the source by that name."""
-
-    def create(config: dict) -> gym.Env:
-        if isinstance(source, gym.Env):
-            return deepcopy(source)
-        return source() if takes_nothing(source) else source(config)
-
     before = dict(CREATORS)
-    CREATORS.update({} if source is None else {name: create})
+    CREATORS.update({} if source is None else {name: lambda _: _made(source)})
     try:
         with importing_here():
             yield
     finally:
         CREATORS.clear()
         CREATORS.update(before)
+
+
+def _table(spec: envs.EnvSpec, names: tuple[str, ...]) -> FiniteMDP | None:
+    if (table := spec.example.mdp) is None:
+        return None
+    features = _picked(table.features, table.feature_names, spec.example.weights, names)
+    return replace(table, features=features, feature_names=names)
+
+
+def _picked(
+    features: np.ndarray, own: Sequence[str], weights: np.ndarray, names: Sequence[str]
+) -> np.ndarray:
+    """[..., name], from an environment's `own` features and its reward."""
+    columns = {SCALAR: features @ weights} | {n: features[..., i] for i, n in enumerate(own)}
+    return np.stack([columns[name] for name in names], -1, dtype=float)
 
 
 def _has_limit(name: str) -> bool:

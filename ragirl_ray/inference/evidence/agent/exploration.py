@@ -20,8 +20,9 @@ def exploration_rate(chances: np.ndarray) -> float:
     rates = (rows > 0).sum(1) * np.where(rows > 0, rows, 1).min(1)
     rate = float(rates.min())
     level = rows[rates <= FLAT * rate]
-    # One preferred action and one other, in the same odds throughout, is also a soft choice.
-    telling = np.ptp(level.argmax(1)) > 0 or (level > 0).sum(1).max() > 2
+    # A soft choice between two may well have the same odds throughout, or those and even ones.
+    turns = np.ptp(level.argmax(1)) > 0
+    telling = (level > 0).sum(1).max() > 2 or (turns and (len(rows) > 3 or rates.max() < 1 - SAME))
     if not telling or rate < SAME or rate > 1 - SAME:
         return 0.0
     if is_certain(own_chances(rows, rate)):

@@ -5,7 +5,7 @@ A library is recognised only once the user has imported it, so none is imported 
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ PLAIN_CONNECTORS = {
     "BatchIndividualItems",
     "FlattenObservations",
     "NumpyToTensor",
+    "ShowLatestProgress",
 }
 
 
@@ -37,6 +38,7 @@ class Player:
     # The action is shift + scale * what `ask` gives, for a library that acts between -1 and 1.
     stretch: tuple[Any, Any] = (0.0, 1.0)
     logs_stretched: bool = True  # false if its library records actions before that
+    sees_progress: bool = False  # its rows end with the discounted gains and the steps so far
 
     def chances(self, rows: np.ndarray, sizes: Sequence[int], least: Any = 0) -> np.ndarray:
         return chances_of(self._asked(rows), sizes, least)
@@ -139,15 +141,20 @@ def _of_algorithm(algorithm: Any) -> Player:
     if config.is_multi_agent or not config.enable_env_runner_and_connector_v2:
         raise InputError("policy: of RLlib's, give a single agent on its new API stack.")
     pipeline = getattr(algorithm.env_runner, "_env_to_module", algorithm.env_to_module_connector)
-    steps = [_connector(each) for each in pipeline.connectors]
+    noting = (each for each in pipeline.connectors if type(each).__name__ == "NoteProgress")
+    progress: Any = next(noting, None)  # `risk_averse` adds it
+    steps = [_connector(each) for each in pipeline.connectors if each is not progress]
+    if progress and len(algorithm.get_module().observation_space.shape or ()) != 1:
+        raise InputError("policy: with `progress`, ragirl runs only agents that see a vector.")
     module = _of_module(algorithm.get_module(), "an RLlib algorithm", config.normalize_actions)
 
     def ask(rows: np.ndarray) -> Any:
+        seen = rows[:, :-2] if progress else rows
         for step in filter(None, steps):
-            rows = step(rows)
-        return module.ask(rows)
+            seen = step(seen)
+        return module.ask(np.hstack([seen, progress.shown(rows[:, -2:])]) if progress else seen)
 
-    return Player(ask, module.kind, config.gamma, module.stretch, logs_stretched=False)
+    return replace(module, ask=ask, gamma=config.gamma, sees_progress=progress is not None)
 
 
 def _connector(connector: Any) -> Callable[[np.ndarray], np.ndarray] | None:

@@ -11,7 +11,11 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.evidence.agent.actors import Acting, Manner, directions
 from ragirl_ray.inference.evidence.agent.environment import Batch, Stage
-from ragirl_ray.inference.evidence.agent.exploration import exploration_rate
+from ragirl_ray.inference.evidence.agent.exploration import (
+    exploration_rate,
+    is_certain,
+    own_chances,
+)
 from ragirl_ray.inference.evidence.agent.players import Player
 from ragirl_ray.inference.evidence.sources import Played
 from ragirl_ray.readers.parts import MOST_CATEGORIES
@@ -20,7 +24,7 @@ COPIES = 256  # episodes in a shard
 PILOT_ROWS = 5_000
 # A nudge's bias grows as the square of its size. The size is the largest of these, in deviations of
 # what is nudged, that leaves no more than this share of the decisions near a switch.
-REACHES, MOST_NEAR = 0.2 * 0.8 ** np.arange(20), 0.25
+REACHES, MOST_NEAR = 0.15 * 0.8 ** np.arange(20), 0.25
 JITTER = 0.2
 SHARPER = 10  # it is as good as greedy if it hesitates this many times less often than it is near
 
@@ -33,6 +37,11 @@ class Play:
     stage: Stage
     seed: int
     manner: Manner = Manner()
+
+    @property
+    def bounding(self) -> bool:
+        """Whether the agent's choices can only bound its parameters, and the odds are known."""
+        return self.manner.certain and not self.manner.nudged and self.stage.table is not None
 
     def shards(self, numbers: Sequence[int]) -> Iterator[Shard]:
         # Threads would make a network's sums, and so a rare action, depend on the machine.
@@ -63,7 +72,7 @@ class Play:
             name = self.stage.spec.name
             raise InputError(f"env: {name} failed: {type(error).__name__}: {error}") from error
         kept = {name: acting.rows(name, run.lengths) for name in acting.tape}
-        observations = np.array(batch.as_logged(run.observations), np.float32)
+        observations = np.array(batch.as_logged(run.observations), np.float32, order="C")
         episodes = replace(
             run,
             observations=observations,
@@ -85,7 +94,9 @@ def joined(shards: Sequence[Shard], count: int) -> Shard:
 
     def whole(owners: Sequence[object], size: int, *names: str) -> dict:
         held = (name for name in names if getattr(owners[0], name) is not None)
-        return {n: np.concatenate([getattr(each, n) for each in owners])[:size] for n in held}
+        arrays = {n: np.concatenate([getattr(each, n) for each in owners])[:size] for n in held}
+        # The layout decides the order of sums, and so their last digits.
+        return {name: np.ascontiguousarray(values) for name, values in arrays.items()}
 
     arrays = whole(parts, count, "lengths", "cut_off", "clusters")
     arrays |= whole(parts, rows, "observations", "actions", "features", "decided")
@@ -138,7 +149,8 @@ def _smooth(episodes: Episodes) -> np.ndarray:
 
 def _of_chooser(acting: Acting, seen: np.ndarray, spread: np.ndarray) -> Manner:
     rows, allowed = acting.batch.as_logged(seen), acting.batch.allowed(seen)
-    plain = Manner(exploration_rate(given := acting.chances(rows)))
+    rate = exploration_rate(given := acting.chances(rows))
+    plain = Manner(rate, certain=is_certain(own_chances(given, rate)))
     if not spread.any():
         return plain
     acting = replace(acting, manner=plain)
