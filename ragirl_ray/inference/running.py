@@ -147,13 +147,13 @@ def _check(options: Options) -> None:
 
 
 def _reading(play: Play, options: Options, episodes: Episodes, played: Played) -> Reading:
-    """The episodes as a log with its policy; or where only bounds can be had, with its odds."""
+    """The episodes as a log with its policy, and with its odds where those are known."""
     stage, cuts = play.stage, str(options.columns.cut_off).lower() == "true"
     episodes = replace(episodes, cut_off=cuts & (episodes.lengths == stage.horizon))
     options = replace(options, columns=Columns(), policy=played)
-    if play.bounding:
-        options = replace(options, policy=None, dynamics=stage.table)
-        options, episodes = replace(options, method=("gmm",)), stage.by_state(episodes)
+    if stage.table and not cuts:
+        options = replace(options, policy=replace(played, table=play.table), dynamics=stage.table)
+        episodes = stage.by_state(episodes)
     reading = read_evidence(episodes, options)
     groups = {name: replace(e, findings=_findings(play)) for name, e in reading.groups.items()}
     return replace(reading, groups=groups)
@@ -176,8 +176,6 @@ def _completed(options: Options, play: Play) -> Options:
     fix, player = dict(options.fix), play.player
     if play.stage.features == (SCALAR,):
         fix.setdefault(f"weight:{SCALAR}", 1.0)
-    if play.bounding and set(options.method) - {"gmm"}:
-        raise InputError("A greedy agent on few states gives only bounds. Leave out --method.")
     if play.manner.nudged or play.bounding:
         if fix.setdefault("temperature", 0.0):
             raise InputError("The agent never varies. Leave out the --fix of its temperature.")

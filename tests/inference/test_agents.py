@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,13 +12,15 @@ import pytest
 from scipy.special import softmax
 
 from benchmarks.agents import Barn, Shop, greedy, soft
-from ragirl_ray import infer, load
+from ragirl_ray import envs, infer, load, mdp
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.evidence.agent.environment import Stage
 from ragirl_ray.inference.evidence.agent.exploration import exploration_rate
 from ragirl_ray.inference.evidence.agent.players import player_of
 from ragirl_ray.inference.evidence.agent.playing import Play
+from ragirl_ray.risk import measure
+from ragirl_ray.risk.objective import Objective
 
 PICKS = {
     "soft": soft(0.03),
@@ -174,6 +177,23 @@ def test_a_greedy_agent_on_few_states_gets_bounds_or_is_told_why_not():
     assert result.fits[0]["aversion"].reason == "policy" and "a range of param" in result.error
 
 
+@pytest.mark.parametrize("temperature", [0.05, 0.0002])
+def test_a_table_of_odds_is_used_with_the_agents_chances_in_every_state(temperature):
+    grid = envs.resolve("gridworld", {"horizon": 15}, Path()).example
+    best = mdp.solve(grid.mdp, Objective(measure("entropic"), grid.weights, 1.0, temperature))
+
+    def policy(seen):
+        steps = np.rint(7.5 * (1 - seen[:, -1])).astype(int).clip(max=14)
+        chances = best[steps, seen[:, :-1].argmax(1)]
+        return chances if temperature == 0.05 else chances.argmax(1)
+
+    found = aversion(
+        1024, env="gridworld", horizon=15, policy=policy, risk="entropic", method="gmm"
+    )
+    assert found.reason == (None if temperature == 0.05 else "bounds")
+    assert 0.5 < found.low < 1 < found.high < 2
+
+
 def test_only_a_flat_floor_is_taken_for_exploration():
     worth = np.random.default_rng(0).normal(size=(2000, 3))
     assert exploration_rate(greedy(0.03)(worth)) == pytest.approx(0.03)
@@ -183,9 +203,10 @@ def test_only_a_flat_floor_is_taken_for_exploration():
     assert exploration_rate(softmax(np.outer([-1, 0, 1] * 20, [0, 1]), 1)) == 0
 
 
-def log_of(policy, days=15_000):
+def log_of(policy, levels=None, days=15_000):
     rng = np.random.default_rng(0)
-    seen = Shop.LOW + Shop.SPAN * rng.random((days, 2))
+    shares = rng.integers(levels, size=(days, 2)) / levels if levels else rng.random((days, 2))
+    seen = Shop.LOW + Shop.SPAN * shares
     crates = (policy(seen).cumsum(1) < rng.random((days, 1))).sum(1)
     gain = crates * rng.normal(*seen.T) - Shop.RENT * crates**2
     return {"episode": np.arange(days) // 5, "obs": seen, "actions": crates, "rewards": gain}
@@ -199,6 +220,13 @@ def test_a_log_of_a_greedy_agent_names_the_cause(kind, known):
     options = {"policy": agent(kind) if known else None, "fix": {"weight:rewards": 1}}
     fit = analyse(log_of(agent(kind)), risk="mean-variance", **options)[0].fits[0]
     assert fit["aversion"].verdict != "ok" and "--env" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("kind", ["exploring", "soft"])
+def test_on_few_states_only_even_slips_are_taken_for_exploration(kind):
+    options = {"risk": "mean-variance", "fix": {"weight:rewards": 1}, "policy": "table"}
+    found = analyse(log_of(agent(kind), 4), method="gmm", **options)[0].fits[0]["aversion"]
+    assert found.reason == (None if kind == "soft" else "policy")
 
 
 class Endless(Shop):

@@ -63,8 +63,8 @@ def _of_policy(evidence: Evidence) -> list[Finding | None]:
         found.append(policy.not_gaussian(*seen))
     if evidence.clone:
         choice = evidence.cloning.choice
-        if evidence.clone.design.states is None:  # otherwise it can match any chances exactly
-            found.append(policy.explores(*seen) or policy.decisive(*seen))
+        greedy = policy.decisive if evidence.clone.design.states is None else policy.errs_evenly
+        found.append(policy.explores(*seen) or greedy(*seen))
         found += [policy.overfitted(choice), policy.outpredicted(choice)]
         if isinstance(evidence.odds, Simulation):
             found.append(odds.unlike_environment(evidence.episodes, evidence.simulated[1]))

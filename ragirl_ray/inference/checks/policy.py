@@ -15,6 +15,7 @@ from ragirl_ray.inference.evidence.agent.exploration import (
     own_chances,
 )
 from ragirl_ray.inference.evidence.cloning.choice import Choice
+from ragirl_ray.inference.evidence.odds.counts import distinct
 from ragirl_ray.inference.evidence.sources import Outputs, Played
 from ragirl_ray.policies import Policy, continuous, log_softmax
 from ragirl_ray.reasons import Reason
@@ -25,6 +26,7 @@ ROWS = 20_000  # are enough to show the shape of a policy's chances
 MOST_BLUR = 1.5  # the factor by which random actions may have flattened a clone's logits
 LEAST_HESITATION = 0.02  # the mean chance of any action but the likeliest
 NEIGHBOURS = 1_000  # rows, of those that a clone is least sure of
+LEAST_VISITS, FEWEST_CELLS, MOST_SLIPS = 20, 4, 0.25  # of a state; to compare; of the decisions
 RUN_IT = (
     "A log of such an agent does not show what its other actions were worth to it. Give --env and "
     "--agent in place of the log, to have it run."
@@ -85,6 +87,28 @@ def explores(policy: Policy, seen: Episodes) -> Finding | None:
         return None
     said = f"About {rate:.1%} of the actions look drawn at random, as an epsilon-greedy agent's are"
     return Reason.POLICY.found(f"{said}. {RUN_IT}", gain)
+
+
+def errs_evenly(policy: Policy, seen: Episodes) -> Finding | None:
+    """On few states: whether each action but the commonest is taken at one low rate in them all.
+
+    The test is Zelterman's (1987), a form of Pearson's for cells with few counts.
+    """
+    if policy.gaussian:
+        return None
+    states, size = distinct(seen.observations[seen.choices])[0], len(policy.head) + 1
+    cells = states * size + seen.actions[seen.choices]
+    counts = np.bincount(cells, minlength=(states.max() + 1) * size).reshape(-1, size)
+    counts = counts[counts.sum(1) >= LEAST_VISITS]
+    others, visits = np.sort(counts, 1)[:, :-1], counts.sum(1, keepdims=True)
+    if others.size < FEWEST_CELLS or not 0 < (share := others.sum() / visits.sum()) < MOST_SLIPS:
+        return None
+    expected = visits * share / (size - 1)
+    excess = (((others - expected) ** 2 - others) / expected).sum() / np.sqrt(2 * others.size)
+    if stats.norm.sf(excess) < REJECTED:
+        return None
+    said = "Actions other than each state's usual one look drawn at random, as an epsilon-greedy"
+    return Reason.POLICY.found(f"{said} agent's are. {RUN_IT}", share)
 
 
 def decisive(policy: Policy, seen: Episodes) -> Finding | None:

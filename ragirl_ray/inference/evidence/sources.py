@@ -35,6 +35,7 @@ class Played(Outputs):
 
     nudged: bool = False  # the agent is greedy, and all the variation in its actions is ragirl's
     switches: np.ndarray | None = None  # [row, observed]: where its choice changes, if that is near
+    table: np.ndarray | None = None  # [step, state, action]: its chances, where the odds are known
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ragirl_ray.inference.estimators.gmm.traces import trusted
 from ragirl_ray.inference.evidence import Evidence, Sample
 from ragirl_ray.inference.evidence.cloning.simulation import Simulation
 from ragirl_ray.inference.evidence.odds.states import States
+from ragirl_ray.inference.evidence.sources import Played
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Quadratic
 
@@ -86,7 +87,7 @@ def _tail(evidence: Evidence, power: int) -> float:
 
 
 def _countable(evidence: Evidence, states: States) -> bool:
-    if not evidence.is_log:
+    if not evidence.is_log or (isinstance(evidence.policy, Played) and not evidence.drawn):
         return True
     if not evidence.clone or evidence.clone.reads_gains:
         return False

@@ -67,8 +67,8 @@ class Stage:
         )
 
     def sharing_draws(self) -> Self:
-        """Stepped copy by copy: a table or a vector environment is faster, but has no siblings."""
-        if not self.spec.users_code:
+        """Stepped copy by copy: a vector environment has no siblings. Known odds need none."""
+        if self.table or not self.spec.users_code:
             return self
         settings = self.spec.model_dump() | {"traits": (*self.spec.traits, "stepped")}
         return replace(self, spec=envs.EnvSpec.model_validate(settings))
@@ -76,10 +76,10 @@ class Stage:
     def by_state(self, episodes: Episodes) -> Episodes:
         """Observing only the number of the state in its `table`."""
         assert self.table
-        if self.spec.users_code:
-            return episodes
-        states = episodes.observations[:, : self.table.states].argmax(1, keepdims=True)
-        return replace(episodes, observations=states.astype(float), observation_names=())
+        seen = episodes.observations
+        states = seen if self.spec.users_code else seen[:, : self.table.states].argmax(1)[:, None]
+        plain: dict = {"observation_names": (), "categories": ()}
+        return replace(episodes, observations=states.astype(float), **plain)
 
     @contextmanager
     def built(self, copies: int) -> Iterator["Batch"]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ragirl_ray.envs.finite import grid_of
+from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.evidence.agent.actors import Acting, Manner, directions
@@ -42,6 +45,16 @@ class Play:
     def bounding(self) -> bool:
         """Whether the agent's choices can only bound its parameters, and the odds are known."""
         return self.manner.certain and not self.manner.nudged and self.stage.table is not None
+
+    @cached_property
+    def table(self) -> np.ndarray | None:
+        """[step, state, action]: the agent's own chances, also in states that it never reaches."""
+        if (task := self.stage.table) is None:
+            return None
+        with threadpool_limits(1), self.stage.built(SIBLINGS) as batch:
+            acting, steps = Acting(self.player, batch, self.manner), grid_of(task)
+            rows = (batch.as_logged(seen).astype(np.float32) for seen in steps)
+            return np.array([acting.own(acting.chances(each), task.available) for each in rows])
 
     def shards(self, numbers: Sequence[int]) -> Iterator[Shard]:
         # Threads would make a network's sums, and so a rare action, depend on the machine.

@@ -46,6 +46,7 @@ class Given(Transformed):
     design: Design
     outputs: np.ndarray  # [row, ...]: centred logits, and any switches; or means and log deviations
     free: np.ndarray  # [output, input + 1]: the entries of the head that can move
+    table: np.ndarray | None = None  # [step, state, action]: see `Played`
 
     @classmethod
     def of(cls, episodes: Episodes, source: Outputs) -> Self:
@@ -53,8 +54,7 @@ class Given(Transformed):
         design = Design.of(with_history(episodes, 1))
         played = source if isinstance(source, Played) else Played(given)
         if episodes.discrete:
-            outputs = np.log(np.maximum(given, LEAST_CHANCE))
-            outputs -= outputs.mean(1, keepdims=True)
+            outputs = _logits(given)
             passing = np.eye(given.shape[1])[1:] - np.eye(given.shape[1])[0]
         else:
             mean, deviation = np.split(given, 2, 1)
@@ -72,7 +72,8 @@ class Given(Transformed):
         if not episodes.discrete:  # many agents have one deviation for all states
             free[len(free) // 2 :] = False
             free[len(free) // 2 :, -1] = not played.nudged
-        return cls(Policy((), head, not episodes.discrete, source.box), design, outputs, free)
+        policy = Policy((), head, not episodes.discrete, source.box)
+        return cls(policy, design, outputs, free, played.table)
 
     @property
     def is_network(self) -> bool:
@@ -86,9 +87,20 @@ class Given(Transformed):
         rows = with_history(episodes, 1).observations
         return replace(episodes, observations=np.hstack([self.outputs, rows]))
 
+    def on_grid(self, grid: np.ndarray) -> np.ndarray:
+        assert self.table is not None
+        rows = np.zeros((grid[..., 0].size, len(self.design.centre)))
+        rows[:, : self.design.observed] = super().on_grid(grid)
+        return np.hstack([_logits(self.table.reshape(len(rows), -1)), self.design(rows)])
+
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         outputs, rest = np.hsplit(rows, [self.outputs.shape[1]])
         return np.hstack([outputs, self.design(rest)])
+
+
+def _logits(chances: np.ndarray) -> np.ndarray:
+    logs = np.log(np.maximum(chances, LEAST_CHANCE))
+    return logs - logs.mean(1, keepdims=True)
 
 
 def _check(episodes: Episodes, given: np.ndarray) -> None:
