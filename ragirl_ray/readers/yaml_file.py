@@ -43,3 +43,10 @@ def read_yaml(path: Path, loader: type[Loader]) -> Any:
         raise InputError(f"{path.name} is nested too deeply.") from None
     except (OSError, ValueError) as error:  # a date that does not exist is a ValueError
         raise InputError(f"{path.name}: {error}.") from None
+
+
+def not_yes_or_no(value: Any) -> Any:
+    """For a number's validator: YAML reads yes and no as booleans, which pass for 1 and 0."""
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number, not yes or no")
+    return value

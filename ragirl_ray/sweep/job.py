@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.paths import expanded
-from ragirl_ray.readers.yaml_file import Loader, read_yaml
+from ragirl_ray.readers.yaml_file import Loader, not_yes_or_no, read_yaml
 from ragirl_ray.sweep.grid import GRID, points
 
 MOST_EXPERTS = 10_000
@@ -33,16 +33,10 @@ class Grouped(float):
         return f"{self:.3f} is ambiguous. Write {self * 1000:.0f}, or leave out the decimals."
 
 
-def _not_yes_or_no(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number, not yes or no")
-    return value
-
-
 def _not_grouped(value: Any) -> Any:
     if isinstance(value, Grouped):
         raise ValueError(value.doubt)
-    return _not_yes_or_no(value)
+    return not_yes_or_no(value)
 
 
 def refuse_grouped(key: str, given: Mapping[str, Any], read: Mapping[str, Any]) -> None:
@@ -52,7 +46,7 @@ def refuse_grouped(key: str, given: Mapping[str, Any], read: Mapping[str, Any]) 
             raise InputError(f"{key}.{name}: {value.doubt}")
 
 
-Number = Annotated[float, BeforeValidator(_not_yes_or_no)]
+Number = Annotated[float, BeforeValidator(not_yes_or_no)]
 Whole = Annotated[int, BeforeValidator(_not_grouped)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
 Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]

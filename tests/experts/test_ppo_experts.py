@@ -133,6 +133,10 @@ def test_a_budget_is_kept_and_an_expert_that_it_hurried_has_not_converged():
     training = trained(PPOTraining(expert))
     assert 3_800 < training.history[-1].steps <= 4_000 and not training.converged
 
+    (heir := PPOTraining(expert)).start_from(training.policy())
+    assert trained(heir).policy().body is training.policy().body and not heir.converged
+    assert np.mean(heir.course.values) > np.mean(training.course.values)
+
 
 def test_a_memory_and_an_image_are_trained_stored_inverted_and_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(driver, "write_report", lambda *_: None)

@@ -68,9 +68,13 @@ class PPOTraining:
         return self.finish.best()
 
     def start_from(self, policy: Policy) -> None:
-        """Before training: takes another such expert's network in place of PPO's."""
+        """Before training: takes another such expert's network in place of PPO's.
+
+        Its lower layers never meet this objective, so nothing shows that they have converged.
+        """
         assert isinstance(policy, Encoded)
-        self.finish, self.course.explored = Finish(self.expert, policy, self.scales), 0
+        self.finish = Finish(self.expert, policy, self.scales)
+        self.course.explored, self.course.hurried = 0, True
 
     def train(self) -> dict[str, Any]:
         self.training_step()

@@ -40,6 +40,7 @@ def ppo_config(
     config.environment(normalize_actions=False, disable_env_checking=True)
     config.env_runners(**dict(given.env_runners), env_runner_cls=ExpertRunner)
     config.env_runners(sample_timeout_s=None)  # a late sample would be dropped
+    config.env_runners(max_requests_in_flight_per_env_runner=100)  # and so would restored weights
     config.fault_tolerance(restart_failed_env_runners=False)  # the batch would shrink meanwhile
     config.learners(num_gpus_per_learner=gpus).rl_module(rl_module_spec=_module(expert, scales))
     config.debugging(seed=expert.root_seed // 2, log_sys_usage=False)

@@ -20,7 +20,7 @@ class Course:
     values: list[float] = field(default_factory=list)  # of each batch in which an episode ended
     deviation: float = 0.0  # of the latest returns
     explored: int | None = None  # how many of the values are PPO's, once it has stopped
-    hurried: bool = False  # it was stopped while the objective was rising
+    hurried: bool = False  # it was stopped before the objective was seen to be level
 
     def noted(self, goal: Objective, episodes: Episodes, log_probs: np.ndarray) -> dict[str, float]:
         """Takes in a batch, and describes it."""

@@ -11,6 +11,7 @@ from ragirl_ray.envs import EnvSpec
 from ragirl_ray.envs.spec import MOST_OBSERVED
 from ragirl_ray.errors import InputError, invalid, unknown
 from ragirl_ray.experts.settings import Expert
+from ragirl_ray.readers.yaml_file import not_yes_or_no
 
 MOST_PIXELS = 250_000  # or other observed numbers
 MOST_OUTPUTS = 64  # of the last layer, which has as many inputs: polishing costs its size cubed
@@ -29,12 +30,6 @@ SET_ELSEWHERE = {
 }
 
 
-def _not_yes_or_no(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number, not yes or no")
-    return value
-
-
 def _rising_from_0(value: Any) -> Any:
     steps = [step for step, _ in value] if isinstance(value, list) else [0, 1]
     if len(steps) < 2 or steps[0] or sorted(set(steps)) != steps:
@@ -42,8 +37,8 @@ def _rising_from_0(value: Any) -> Any:
     return value
 
 
-Count = Annotated[int, BeforeValidator(_not_yes_or_no), Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_not_yes_or_no), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(not_yes_or_no), Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(not_yes_or_no), Field(ge=0)]
 Scheduled = Annotated[Amount | list[tuple[int, Amount]], AfterValidator(_rising_from_0)]
 Pair = Count | tuple[Count, Count]
 Filter = tuple[Count, Pair, Pair] | tuple[Count, Pair, Pair, Literal["same", "valid"]]
@@ -81,7 +76,7 @@ class Learning(_Part):
 class Sampling(_Part):
     """Of `PPOConfig.env_runners`."""
 
-    num_env_runners: Annotated[int, BeforeValidator(_not_yes_or_no), Field(ge=0, le=256)] = 0
+    num_env_runners: Annotated[int, BeforeValidator(not_yes_or_no), Field(ge=0, le=256)] = 0
     num_envs_per_env_runner: Count = 32
     rollout_fragment_length: Count | Literal["auto"] = "auto"
     batch_mode: Literal["truncate_episodes", "complete_episodes"] = "truncate_episodes"
