@@ -61,7 +61,16 @@ class Plan:
     def course(self) -> str:
         """A hash of all that decides the policy, but for the budget."""
         code = self.source.digest, self.source.behaviour
-        return digest(self.expert.course, code, self.release, *(p for _, p in self.starts[-1:]))
+        starts = (policy for name, policy in self.starts if name == self.starts[-1][0])
+        return digest(self.expert.course, code, self.release, *starts)
+
+    @property
+    def trainee(self) -> Expert:
+        """A second start from one policy only polishes it, since exploring lost its lead."""
+        if not self.starts or self.starts.count(self.starts[-1]) == 1:
+            return self.expert
+        training = self.expert.training.model_copy(update={"explore_batches": 0})
+        return self.expert.model_copy(update={"training": training})
 
     def trial_bundles(self, nodes: list[Bundle]) -> list[Bundle]:
         """The learner's, then each runner's. It works while they wait, so it needs no CPU.

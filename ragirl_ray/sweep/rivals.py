@@ -144,16 +144,18 @@ def _beaten(
 
 
 def _again(work: Work, better: list[Work]) -> Plan | None:
-    """From the best winner that it has not yet started from.
+    """From the best winner: once with exploring, and if that was not enough, once without.
 
     Only one that was trained in the same way serves, or a grid over `training` would be undone.
     The thesis's own first-order training is left as it is, for comparison.
     """
     plan, training = work.plan, work.plan.expert.training
+    explores = training.explore_batches and type(plan.expert) is Expert  # PPO's only polish
     for winner in better if training.step != "adam" else ():
         assert winner.trained
         start = winner.plan.id, winner.trained.policy
-        if _recipe(winner.plan.expert) == _recipe(plan.expert) and start not in plan.starts:
+        untried = plan.starts.count(start) < (2 if explores else 1)
+        if untried and _recipe(winner.plan.expert) == _recipe(plan.expert):
             plan = replace(plan, starts=(*plan.starts, start))
             return replace(plan, id=retrained_id(plan.id, plan.course))
     return None

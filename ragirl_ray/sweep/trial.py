@@ -93,7 +93,7 @@ class TrainExpert(tune.Trainable):
     def _build(self) -> None:
         from ragirl_ray.experts.algorithm import RiskAlgorithm
 
-        expert, prepare, runners = self.plan.expert, self.plan.source.install, {}
+        expert, prepare, runners = self.plan.trainee, self.plan.source.install, {}
         if self.runners:
             others = {k: v for k, v in self.runners[0].items() if k not in ("CPU", "memory")}
             runners = {

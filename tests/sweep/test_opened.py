@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from ragirl_ray.store.results import write_results
 from ragirl_ray.sweep.callbacks import make_callbacks
 from ragirl_ray.sweep.job import Job
 from ragirl_ray.sweep.plan import make_plans
-from ragirl_ray.sweep.rivals import marked
+from ragirl_ray.sweep.rivals import _again, marked
 from tests.sweep.test_job import GOOD, plans
 
 
@@ -65,6 +66,20 @@ def test_a_beaten_experts_estimates_are_not_ok_in_words_either():
     table = to_table([beaten]).to_pydict()
     assert (set(table["verdict"]), set(table["reason"])) == ({"not identified"}, {"outdone"})
     assert "risk averse" not in describe(beaten) and "b does clearly better" in describe(beaten)
+
+
+def test_a_second_start_only_polishes_and_a_winner_trained_otherwise_gives_none(tmp_path):
+    def work(plan):
+        return SimpleNamespace(plan=plan, trained=SimpleNamespace(policy=plan.id))
+
+    narrow = GOOD | {"training": {"width": 8}}
+    beaten, winner, other = map(work, plans(tmp_path, GOOD | {"aversion": [1, 2]}, narrow))
+    assert _again(beaten, [other]) is None
+    first = _again(beaten, [other, winner])
+    second = _again(work(first), [winner])
+    assert first.trainee == beaten.plan.expert and second.trainee.training.explore_batches == 0
+    assert len({beaten.plan.id, first.id, second.id}) == 3
+    assert _again(work(second), [winner]) is None
 
 
 def test_the_frontier_shows_the_saved_policy_and_not_the_last_batches():
