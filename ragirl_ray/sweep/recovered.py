@@ -45,6 +45,9 @@ def with_objective(experiment: Experiment, home: Path) -> Experiment:
     if "gamma" not in experiment.model_fields_set:
         held = run.record.settings.get("gamma") or 1.0
         keys["gamma"] = _settled(fit, "discount") if "discount" in fit else held
+    habits = [n for n in fit if n.partition(":")[0] in ("lapse", "bias") and fit[n]["estimate"]]
+    if habits:
+        _log.warning("objective: the expert is trained without the fit's %s.", ", ".join(habits))
     return experiment.model_copy(update=keys)
 
 

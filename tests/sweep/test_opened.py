@@ -146,7 +146,7 @@ def recovered(home, *fits, groups=("all",), **keys):
     return make_plans(job, home)[0].expert
 
 
-def test_an_objective_is_the_best_fit_and_the_job_may_change_any_of_it(tmp_path):
+def test_an_objective_is_the_best_fit_and_the_job_may_change_any_of_it(tmp_path, caplog):
     fits = fit("entropic", explains="worse", aversion=2), fit(), fit(method="girl", aversion=9)
     plain = {"aversion": 0.4, "temperature": 0.03, "gamma": 0.9, "weights": {"spending": 0.8}}
     changed = {"env_options": {"p_risk": 0.1}}
@@ -157,6 +157,7 @@ def test_an_objective_is_the_best_fit_and_the_job_may_change_any_of_it(tmp_path)
     assert (other.aversion, other.gamma, other.weights.tolist()) == (2, 1, [1, 2])
     assert recovered(tmp_path, fit(doubted=["aversion"]), aversion=0.1).aversion == 0.1
     assert recovered(tmp_path, fit(doubted=["temperature"])).temperature == 0.03
+    assert recovered(tmp_path, fit(lapse=0.1), **changed) == expert and "lapse" in caplog.text
     chosen = {"folder": "fit", "group": "b"}
     assert recovered(tmp_path, fit(discount=0.5), groups="ab", objective=chosen).gamma == 0.5
 
