@@ -39,7 +39,9 @@ def covered(label: str, shape: tuple[int, int], choices: int, rng: np.random.Gen
     """For each parameter: whether its interval holds the truth, and whether it is `ok`."""
     game, truth = Game.drawn(rng, *shape), TRUTHS[label] | {"temperature": TEMPERATURE}
     evidence = stated(game.task(), game.played(game.gambling(label, truth), choices, rng))
-    (fit,) = estimate(evidence, [risk.preference(label)]).result.fits
+    labels = tuple(map(str, range(game.task().actions)))
+    problem = replace(evidence.problem, labels=labels, auto=True, discounts=True)  # as by default
+    (fit,) = estimate(replace(evidence, problem=problem), [risk.preference(label)]).result.fits
     return [_judged(fit[name], value) for name, value in truth.items()]
 
 

@@ -55,11 +55,10 @@ def predict(
     cells = table.cells
     if table.separator and not as_text:
         cells = pa.table(list(map(_plain_numbers, cells.columns)), cells.column_names)
-    cells = _beside(cells, "p", predictor.labels, chances)
     if predictor.task and all(fit.scope == "decision" for *_, fit in predictor.fits):
         worths = of_rows(replace(predictor, worths=True), log, table, columns)
         cells = _beside(cells, "value", predictor.labels, worths)
-    return cells, _notes(predictor, chances)
+    return _beside(cells, "p", predictor.labels, chances), _notes(predictor, chances)
 
 
 def _plain_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -68,7 +68,7 @@ def test_predictions_are_the_logit_at_the_estimates_in_the_logs_order(pooled):
     table = pooled.predict(new).to_pydict()
     expected = takes(new["gain"], new["loss"], found["weight:loss"], found["temperature"])
     assert table["p_1"] == pytest.approx(expected) and table["p_0"] == pytest.approx(1 - expected)
-    assert list(table) == [*new, "p_0", "p_1"] and table["id"] == new["id"]
+    assert list(table) == [*new, "value_0", "value_1", "p_0", "p_1"] and table["id"] == new["id"]
 
 
 def test_another_task_gives_a_counterfactual(pooled):

@@ -77,7 +77,7 @@ def test_predictions_stand_beside_the_cells_as_they_were_typed(fit, tmp_path):
         '2,1.10,20.5,7.5,2E5,+15550101,(2),"2,1",5,\'=A1,3\n'
     )
     ragirl("predict", fit, log, "--out", out := tmp_path / "out.csv")
-    assert [row[:-2] for row in rows_of(out)] == rows_of(log)
+    assert [row[:-4] for row in rows_of(out)] == rows_of(log)
     table = ragirl_ray.load(fit).predict(log).to_pydict()
     assert [table[name] for name in ("gain", "loss", "rt")] == [[20, 20.5], [10, 7.5], [None, 3]]
     for name, *cells in list(zip(*rows_of(log), strict=True))[4:9]:

@@ -40,6 +40,10 @@ class Trial:
         cutoff = self.peak.cutoffs[self.peak.space.names.index(self.name)]
         return self.tail(self.gain * PLAIN / cutoff)
 
+    @property
+    def rows(self) -> list[Estimate]:
+        return rows_of(self.agent, wald(self.peak))
+
     def tail(self, gain: float) -> float:
         """A departure whose neutral value is a limit can go only one way."""
         parameter = self.agent.parameters[self.name]
@@ -73,8 +77,7 @@ def with_departures(fit: Fit, freed: Sequence[Trial], held: Sequence[Trial]) -> 
 
 
 def _other(trial: Trial, freed: Sequence[Trial]) -> list[Estimate]:
-    agent, peak = (trial.narrow, trial.base) if trial in freed else (trial.agent, trial.peak)
-    return rows_of(agent, wald(peak))
+    return rows_of(trial.narrow, wald(trial.base)) if trial in freed else trial.rows
 
 
 def _climbed(agent: Agent, name: str, criterion: Criterion, base: Peak) -> Peak | None:

@@ -148,7 +148,10 @@ def test_held_out_choices_pick_the_true_preference():
     log = studies.study(2, people=16, **PLAIN).log
     options = {"risk": ["mean-variance", "prospect"], "effect": "loss-aversion ~ group"}
     fits = analyse(log, **studies.OPTIONS | options)[0].fits
-    assert [list(Population.of(fit).terms) for fit in fits] == [["loss-aversion"], []]
+    assert [list(Population.of(fit).terms) for fit in fits] == [
+        ["loss-aversion", "temperature"],
+        ["temperature"],
+    ]
     assert [fit.risk for fit in fits] == ["prospect", "mean-variance"]
     assert fits[0].explains == "best" and fits[1].explains in ("worse", "misfit")
 

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="RAGIRL_DATA names no 
 
 
 def rows(path, **options):
-    return {row["parameter"]: row for row in ragirl_ray.infer(DATA / path, **options).to_pylist()}
+    """Of the model as it was published."""
+    table = ragirl_ray.infer(DATA / path, free="none", **options)
+    return {row["parameter"]: row for row in table.to_pylist()}
 
 
 def test_toms_people_have_the_published_loss_aversion(tmp_path):

@@ -17,8 +17,7 @@ def departed(group: list[Candidate]) -> list[Candidate]:
     """The likeliest comes first, before and after."""
     freed: list[Trial] = []
     while True:
-        top = group[0]
-        tried = trials(top.agent, top.peaks[0], _open(top), partial(_widened, top.peaks[0]))
+        tried = tried_at(group[0], _open(group[0]))
         if not (trial := called_for(tried, freed)):
             return [replace(each, freed=tuple(freed), unfreed=tuple(tried)) for each in group]
         found = [_freeing(each, trial) for each in group]
@@ -26,6 +25,11 @@ def departed(group: list[Candidate]) -> list[Candidate]:
             return group
         freed.append(trial)
         group = sorted((each for each in found if each.peaks), key=lambda each: -each.height)
+
+
+def tried_at(candidate: Candidate, names: list[str]) -> list[Trial]:
+    peak = candidate.peaks[0]
+    return trials(candidate.agent, peak, names, partial(_widened, peak))
 
 
 def _open(candidate: Candidate) -> list[str]:

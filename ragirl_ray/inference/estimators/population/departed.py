@@ -1,27 +1,34 @@
 """A population's departures: a bias, and a spread of people that is skewed."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import skewtest
 
 from ragirl_ray.estimates import Departure, Estimate, Fit
 from ragirl_ray.inference.estimators.population.model import Population
+from ragirl_ray.inference.estimators.solution import Solution
 from ragirl_ray.stats.levels import PLAIN
 
+LEVEL = 0.025  # for each of the two
 FEWEST_PEOPLE = 20  # for the test of skewness
 MEDIAN_ERROR = np.sqrt(np.pi / 2)  # over a mean's, of normal values
 
 
-def with_bias(narrow: Fit, wide: Fit, name: str) -> Fit:
-    """The wide fit if the bias, or an effect on it, is significant after Bonferroni's rule."""
-    tests = [row.p_value for row in wide.estimates if row.parameter.startswith(f"effect:{name}:")]
-    p_values = [p for p in (_p_value(wide[name]), *tests) if p is not None]
+def with_bias(narrow: Solution, wide: Solution, name: str) -> Solution:
+    """The wide one if it predicts clearly better, and the bias or an effect on it is significant
+    after Bonferroni's correction.
+    """
+    rows = wide.fit.estimates
+    tests = [row.p_value for row in rows if row.parameter.startswith(f"effect:{name}:")]
+    p_values = [p for p in (_p_value(wide.fit[name]), *tests) if p is not None]
     p_value = min(min(p_values) * len(p_values), 1)
-    kept, other = (wide, narrow) if p_value < 0.025 else (narrow, wide)
-    found = Departure(
-        parameter=name, freed=kept is wide, p_value=p_value, estimates=other.estimates
-    )
-    return kept.model_copy(update={"departures": [found]})
+    assert wide.score and narrow.score
+    freed = p_value < LEVEL and wide.score.beats(narrow.score)
+    kept, other = (wide, narrow) if freed else (narrow, wide)
+    found = Departure(parameter=name, freed=freed, p_value=p_value, estimates=other.fit.estimates)
+    return replace(kept, fit=kept.fit.model_copy(update={"departures": [found]}))
 
 
 def with_medians(fit: Fit, names: list[str]) -> Fit:
@@ -44,7 +51,7 @@ def with_medians(fit: Fit, names: list[str]) -> Fit:
         return fit
     p_value = min(min(p_values) * len(p_values), 1)
     rows = [medians.get(row.parameter, row) for row in fit.estimates]
-    kept, other = (rows, fit.estimates) if p_value < 0.025 else (fit.estimates, rows)
+    kept, other = (rows, fit.estimates) if p_value < LEVEL else (fit.estimates, rows)
     found = Departure(parameter="skew", freed=kept is rows, p_value=p_value, estimates=other)
     return fit.model_copy(update={"estimates": kept, "departures": [*fit.departures, found]})
 
@@ -52,4 +59,4 @@ def with_medians(fit: Fit, names: list[str]) -> Fit:
 def _p_value(row: Estimate) -> float:
     """Of 0, from a symmetric interval."""
     low, high = row.ends
-    return float(chdtrc(1, PLAIN * ((high + low) / (high - low)) ** 2))
+    return float(chdtrc(1, PLAIN * ((high + low) / (high - low)) ** 2)) if row.bounded else 1.0

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
+from ragirl_ray.inference.estimators.departures import with_departures
 from ragirl_ray.inference.estimators.likelihood import diagnostics as pooled
 from ragirl_ray.inference.estimators.likelihood.candidates import Candidate, defaults, tried
+from ragirl_ray.inference.estimators.likelihood.departed import tried_at
 from ragirl_ray.inference.estimators.likelihood.identification import Held, in_precedence
 from ragirl_ray.inference.estimators.likelihood.space import space_of
 from ragirl_ray.inference.estimators.likelihood.study import Study
@@ -50,19 +52,22 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
 
 def _departed(crowd: Crowd, candidate: Candidate, found: Solution, scores: list) -> Solution:
     """Only a bias is tried: people who differ would pass for lapses in the pooled fit."""
-    agent, fit, problem = found.agent, found.fit, found.agent.problem
+    agent, problem = found.agent, found.agent.problem
     if any(score.beats(found.score) for score in scores):
         return found
-    if not any(name.startswith("bias:") for name in (*problem.freed, *problem.fixed)):
-        for name in noise_of(problem)[1:] if crowd.people.types == 1 else ():
-            with suppress(InputError):  # past the limit on a person's dimensions
-                wide = _solution(
-                    crowd, candidate, [f for f in fit.findings if f.code == "left-out"], name
-                )
-                fit = with_bias(fit, wide.fit, name)
-                found = wide if fit.departures[0].freed else found
+    given = any(name.startswith("bias:") for name in (*problem.freed, *problem.fixed))
+    for trial in tried_at(
+        candidate, [] if given or crowd.people.types != 1 else noise_of(problem)[1:]
+    ):
+        # On a ridge, where the design confounds the bias, people's integrals cannot be trusted.
+        if not all(row.bounded for row in trial.rows if row.parameter == trial.name):
+            found = replace(found, fit=with_departures(found.fit, [], [trial]))
+            continue
+        with suppress(InputError):  # past the limit on a person's dimensions
+            notes = [each for each in found.fit.findings if each.code == "left-out"]
+            found = with_bias(found, _solution(crowd, candidate, notes, trial.name), trial.name)
     own = [each.name for each in agent.preference.parameters(problem.disturbances)]
-    return replace(found, fit=with_medians(fit, own))
+    return replace(found, fit=with_medians(found.fit, own))
 
 
 def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding], *freed: str) -> Solution:
