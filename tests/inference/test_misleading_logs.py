@@ -144,7 +144,8 @@ def test_expected_values_in_place_of_outcomes_show_no_risk(distinct):
     p = rng.integers(distinct, size=1_500) / distinct
     risky = (rng.logistic(size=1_500) < 8 * (p - 0.6)).astype(int)
     log = {"p": p, "risky": risky, "ev": np.where(risky, 200 * p, 80 + 20 * p)}
-    for fit in fits(log, episode="row", observe="p", action="risky", feature="ev", risk="entropic"):
+    options = {"episode": "row", "observe": "p", "action": "risky", "feature": "ev"}
+    for fit in fits(log, **options, risk="entropic", free="none"):
         (finding,) = (each for each in fit.findings if each.code == "confounded")
         assert "--task" in finding.sentence and fit["aversion"].reason == (
             "unexplained" if fit.method == "likelihood" else "confounded"
