@@ -22,7 +22,7 @@ from ragirl_ray.report.findings import (
 )
 from ragirl_ray.report.headline import headline, nothing_found, preference, price
 from ragirl_ray.report.levels import where
-from ragirl_ray.report.names import parameter_name
+from ragirl_ray.report.names import neutral, parameter_name
 from ragirl_ray.report.statements import clause, readable, sentence, stated, unit
 from ragirl_ray.report.text import (
     counted,
@@ -81,6 +81,8 @@ def _parameters(result: Result, fit: Fit) -> list[str]:
         return [*lines, *population.each_type(fit), *population.details(fit)]
     if leading(fit) and (own := preference(result, fit)) != headline(result):
         lines.append(own if any(map(bounds_hold, leading(fit))) else "")
+    if any(attitude(e) and not side(e, neutral(e.parameter)) for e in leading(fit)):
+        lines.append("The interval holds neutrality. Four times the data would about halve it.")
     lines += [price(result, fit), _reward(fit)]
     if (temperature := find(fit, "temperature")) and temperature not in leading(fit):
         said = stated(temperature) + where(fit, "temperature")

@@ -219,7 +219,7 @@ def log_of(policy, levels=None, days=15_000):
 def test_a_log_of_a_greedy_agent_names_the_cause(kind, known):
     options = {"policy": agent(kind) if known else None, "fix": {"weight:rewards": 1}}
     fit = analyse(log_of(agent(kind)), risk="mean-variance", **options)[0].fits[0]
-    assert fit["aversion"].verdict != "ok" and "--env" in " ".join(fit.notes)
+    assert fit["aversion"].reason == "policy" and "--env" in " ".join(fit.notes)
 
 
 @pytest.mark.parametrize("kind", ["exploring", "soft"])

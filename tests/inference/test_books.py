@@ -299,3 +299,9 @@ def test_the_command_writes_its_folder(timer, tmp_path):
     assert ran.exit_code == 0, ran.output
     row = csv.read_csv(tmp_path / "out/estimates.csv").to_pylist()[-1]
     assert (row["parameter"], row["verdict"], row["gradients"]) == ("aversion", "ok", "exogenous")
+
+
+def test_a_book_whose_episodes_were_cut_off_is_withheld():
+    log = traders.timer(rng(), 2_000) | {"day": np.arange(2_000)}
+    fit = fitted(log, episode_length=10, cut_off="day > 1000")
+    assert fit["aversion"].reason == "cut-off"

@@ -129,25 +129,27 @@ def test_logs_that_break_the_model_are_never_ok(options, words):
     fit = first(log.append_column("open", pa.array(np.arange(4_000) % 2)), **STAKES | options).fits[
         0
     ]
-    assert fit["temperature"].verdict != "ok" and words in " ".join(fit.notes)
+    assert fit["temperature"].reason == (
+        "confounded" if "feature" in options else "policy"
+    ) and words in " ".join(fit.notes)
 
 
 def test_a_table_with_a_state_for_every_row_is_never_ok():
     table = worlds.as_log(episodes().select(slice(0, 80)))
     table = table.append_column("noise", pa.array(np.random.default_rng(0).normal(size=400)))
     fit = from_table(table, observe=["state", "noise"], policy="table")
-    assert fit["temperature"].verdict != "ok" and "too few rows" in " ".join(fit.notes)
+    assert fit["temperature"].reason == "few-data" and "too few rows" in " ".join(fit.notes)
 
 
 def test_hidden_state_that_the_data_reveal_is_never_ok():
     fit = from_table(worlds.as_log(episodes()), observe="half=state // 2")
-    assert all(row.verdict != "ok" for row in fit.estimates if not row.fixed)
+    assert all(row.reason == "hidden-state" for row in fit.estimates if not row.fixed)
 
 
 def test_dynamics_in_another_order_are_never_ok():
     swapped = replace(TASK, features=TASK.features[..., ::-1])
     fit = first(episodes(), dynamics=swapped).fits[0]
-    assert fit["weight:f1"].verdict != "ok" and "order and unit" in " ".join(fit.notes)
+    assert fit["weight:f1"].reason == "dynamics" and "order and unit" in " ".join(fit.notes)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +203,7 @@ def test_supplied_dynamics_narrow_the_interval():
 def test_dynamics_that_the_log_contradicts_withhold_ok():
     stuck = replace(TASK, successors=TASK.successors * 0)
     fit = first(episodes(), dynamics=stuck).fits[0]
-    assert fit["aversion"].verdict != "ok" and any("impossible" in note for note in fit.notes)
+    assert fit["aversion"].reason == "dynamics" and any("impossible" in note for note in fit.notes)
 
 
 def test_outcomes_that_depend_on_the_past_are_sampled_not_counted():
@@ -241,7 +243,7 @@ def test_observations_in_another_order_than_the_environments_are_doubted(monkeyp
         first(log, dynamics="tests.envs.gambles:Weather", observe=order, **STAKES).fits[0]
         for order in (["wind", "heat"], ["heat", "wind"])
     )
-    assert near(right["aversion"], 0.25) and swapped["aversion"].verdict != "ok"
+    assert near(right["aversion"], 0.25) and swapped["aversion"].reason == "dynamics"
     assert "Check the order" in " ".join(swapped.notes)
 
 

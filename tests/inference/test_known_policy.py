@@ -72,7 +72,7 @@ def test_a_gaussian_policy_gives_its_mean_and_deviation():
 
 def test_probabilities_in_another_order_are_never_ok():
     (result,) = analyse(recorded()[0], probability=["long", "flat", "short"], **OPTIONS)
-    assert result.fits[0]["aversion"].verdict != "ok"
+    assert result.fits[0]["aversion"].reason == "unexplained"
     assert "order of the actions" in " ".join(result.fits[0].notes)
 
 

@@ -133,8 +133,12 @@ def test_a_root_that_values_winning_and_losing_alike_explains_nothing():
     assert found[-1]["aversion"].reason == "confounded" and "every episode alike" in str(
         found[-1].notes
     )
+    reasons = {"likelihood": "unbounded", "gmm": "confounded"}
     for fit in found:
-        assert fit["aversion"].low <= 0 <= fit["aversion"].high and fit["aversion"].verdict != "ok"
+        assert (
+            fit["aversion"].low <= 0 <= fit["aversion"].high
+            and fit["aversion"].reason == reasons[fit.method]
+        )
         assert fit["temperature"].low <= 0.1 <= fit["temperature"].high
 
 
@@ -184,4 +188,28 @@ def test_a_missing_feature_or_the_wrong_measure_is_caught(options):
 def test_a_wrong_measure_cannot_hide_behind_features_that_cancel():
     """With a fee that takes the whole mean profit, little gradient is left to explain."""
     for fit in fits(weeks(), risk="entropic"):
-        assert fit["aversion"].verdict != "ok" and fit["weight:fee"].verdict != "ok"
+        expected = {"likelihood": "unexplained", "gmm": "sign"}[fit.method]
+        assert fit["aversion"].reason == fit["weight:fee"].reason == expected
+
+
+def test_an_outcome_among_the_observations_is_named():
+    log = worlds.investor(np.random.default_rng(0), 2_000, 1, 0.3, 0.1, 0.3)
+    options = {"episode": "row", "action": "stake", "feature": "profit", "risk": "mean-variance"}
+    log = {name: np.asarray(log[name]) for name in ("stake", "profit")}
+    (fit,) = fits(log | {"seen": log["profit"] / log["stake"]}, observe="seen", **options)
+    assert fit["aversion"].reason == "outcome"
+
+
+def test_a_group_that_cannot_be_fitted_does_not_stop_the_others():
+    rng, group = np.random.default_rng(0), np.repeat(["few", "many"], [600, 1200])
+    gain = rng.integers(1, 6, 1800)
+    took = np.where(
+        group == "few", rng.logistic(size=1800) < gain - 3, rng.integers(150, size=1800)
+    )
+    log = {"group": group, "gain": gain, "took": took}
+    options = {"episode": "row", "observe": "gain", "action": "took", "action_type": "discrete"}
+    few, many = analyse(
+        log, by="group", feature="paid=took * (gain - 3)", fix={"aversion": 0}, **options
+    )
+    assert few.fits[0]["temperature"].verdict == "ok"
+    assert many.fits[0]["temperature"].reason == "unfitted"

@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 
+import ragirl_ray
+from benchmarks import worlds
 from ragirl_ray import mdp
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.evidence.odds.states import counted_states
@@ -132,4 +135,16 @@ def test_a_chooser_who_is_only_near_the_optimum_gets_a_wider_interval():
 
 def test_a_measure_that_the_choices_reject_is_not_ok():
     row = fitted(trades(4_000), risk="entropic")["aversion"]
-    assert row.verdict != "ok"
+    assert row.reason == "unexplained"
+
+
+def test_people_who_cannot_see_the_step_are_predicted_so(tmp_path):
+    log = worlds.as_log(episodes := trades(6_000, "episode", True, temperature=0.2))
+    log = log.append_column("who", pa.array(np.arange(6_000).repeat(8) % 4))
+    options = worlds.columns(episodes) | {"risk": f"{RISK}(scope=episode)", "free": "none"}
+    ragirl_ray.infer(log, person="who", out=tmp_path, **options)
+    run = ragirl_ray.load(tmp_path)
+    assert run.results[0].fits[0].stationary
+    chances, calm = np.asarray(run.predict(log)["p_2"]), episodes.observations[:, 0] == 0
+    assert np.ptp(chances[calm & (np.asarray(log["who"]) == 0)]) < 1e-9
+    assert chances[calm].mean() == pytest.approx((episodes.actions[calm] == 2).mean(), abs=0.02)

@@ -107,12 +107,12 @@ def test_separation_leaves_the_temperature_open_and_bounds_the_rest():
     ratios, noise, row = log["gain"] / log["loss"], fit["temperature"], fit["loss-aversion"]
     assert (noise.estimate, noise.low, noise.reason) == (None, 0, "bounds")
     assert 1.7 < row.low <= ratios[log["take"] == 0].max()
-    assert 2.4 > row.high >= ratios[log["take"] == 1].min() and row.verdict != "ok"
+    assert 2.4 > row.high >= ratios[log["take"] == 1].min() and row.reason == "bounds"
 
 
 def test_always_taking_the_gamble_identifies_nothing():
     (fit,) = fitted(flips(np.random.default_rng(0), 100) | {"take": np.ones(100, int)})
-    assert all(row.verdict != "ok" for row in fit.estimates if not row.fixed)
+    assert all(row.reason == "bounds" for row in fit.estimates if not row.fixed)
 
 
 def test_random_choices_leave_the_sign_open():

@@ -49,3 +49,25 @@ def test_balloon_players_aversion_by_diagnosis():
         assert row["verdict"] == "ok" and row["estimate"] == pytest.approx(known, abs=0.005)
     assert found["spread:aversion"]["estimate"] == pytest.approx(0.053, rel=0.05)
     assert found["aversion"]["reliability"] == pytest.approx(0.91, abs=0.02)
+
+
+def test_pachurs_older_people_weigh_gains_more_hopefully():
+    options = {
+        number: [{"chance": f"p{side}1", "pays": f"{side}1"}, {"pays": f"{side}2"}]
+        for number, side in ((1, "a"), (0, "b"))
+    }
+    freed = ["loss-weighting", "loss-elevation"]
+    names = ["loss-aversion", "curvature", "weighting", "elevation", "temperature", *freed]
+    table = ragirl_ray.infer(
+        DATA / "gambles/pachur.csv.gz",
+        task={"options": options},
+        action="A",
+        person="Subject",
+        risk="prospect(noise=utility, weights=goldstein-einhorn)",
+        free=freed,
+        effect=[f"{name} ~ C(Age_group, 'younger')" for name in names],
+    )
+    effects = {r["parameter"].split(":")[1]: r for r in table.to_pylist() if r["p_value"]}
+    assert effects["elevation"]["estimate"] == pytest.approx(0.41, abs=0.1)
+    assert effects["elevation"]["p_value"] < 0.01 < 0.2 < effects["curvature"]["p_value"]
+    assert effects["temperature"]["estimate"] > 0
