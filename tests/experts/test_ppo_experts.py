@@ -142,7 +142,7 @@ def test_a_memory_and_an_image_are_trained_stored_inverted_and_loaded(tmp_path, 
     monkeypatch.setattr(driver, "write_report", lambda *_: None)
     quick = {"lr": 0.02, "num_epochs": 4}
     memory = keys(rllib=quick | {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 4})
-    memory["rllib"]["num_env_runners"] = 1
+    memory["rllib"]["num_env_runners"] = memory["siblings"] = 1
     image = keys("Picture", {"lr": 0.003}, env_options={"shape": [30, 30, 3]})
     both = [each | {"episodes": 400, "temperature": 0.25} for each in (memory, image)]
     table = ragirl_ray.run_sweep({"experiments": both}, tmp_path, quiet=True).to_pandas()
