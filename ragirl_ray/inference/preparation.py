@@ -39,6 +39,8 @@ def prepared(evidence: Evidence) -> Evidence:
 def _own_actions(episodes: Episodes) -> Episodes:
     """Numbers only the actions that this group took."""
     made = episodes.actions[episodes.choices]
+    if not len(made):
+        raise Uninformative("The actions are always at a bound, which says little of the reward.")
     constant = np.atleast_1d(np.ptp(made, axis=0) == 0)
     if constant.all():
         raise Uninformative("The same action is always taken, which says nothing of the reward.")

@@ -111,7 +111,7 @@ def run_agent(
     player, env = options.policy, running.env
     env = showing_progress(env, player.gamma) if player.sees_progress else env
     stage = Stage.of(env, options.columns.feature, running.horizon).sharing_draws()
-    play = Play(player, stage, running.seed or 0)
+    play = Play(player.facing(stage.shape), stage, running.seed or 0)
     play, trial = play.suited(may_nudge=not options.fix.get("temperature"))
     most, options = _most(running.episodes, trial), _completed(options, play)
     shards: list[Shard] = []
@@ -174,7 +174,7 @@ def _most(asked: int | None, trial: Episodes) -> int:
 def _completed(options: Options, play: Play) -> Options:
     """With what the environment and the agent say of themselves, where the user has not."""
     fix, player = dict(options.fix), play.player
-    if play.stage.features == (SCALAR,):
+    if set(play.stage.features) - set(options.candidate) == {SCALAR}:
         fix.setdefault(f"weight:{SCALAR}", 1.0)
     if play.manner.nudged or play.bounding:
         if fix.setdefault("temperature", 0.0):
@@ -241,7 +241,10 @@ def _moves(before: Estimate | None, now: Estimate) -> bool:
 def _runner(console: Console) -> Iterator[Runner]:
     """Ray's tasks if this process has joined a cluster, or has been told of one."""
     ray = sys.modules.get("ray")
-    if not (ray and ray.is_initialized()) and os.environ.get("RAY_ADDRESS", "local") == "local":
+    address = (
+        os.environ.get("RAY_ADDRESS") or "local"
+    )  # a URL is a dashboard's, for submitting jobs
+    if not (ray and ray.is_initialized()) and (address == "local" or "://" in address):
         yield lambda work, numbers: work(numbers)
         return
     from ragirl_ray.rllib.tasks import spreading

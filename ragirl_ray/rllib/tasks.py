@@ -2,18 +2,22 @@
 
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
+from ray.exceptions import AuthenticationError
 
 from ragirl_ray.errors import InputError
 
 Work = Callable[[Sequence[int]], Iterable[Any]]  # gives one result for each number, in order
 MOST_IN_TASK = 16
+QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
@@ -38,20 +42,26 @@ def spreading(tell: Callable[[str], None]) -> Iterator[Callable[[Work, range], I
         yield from work(numbers[done:]) if numbers[done:] else ()
 
     with ExitStack() as stack:
-        if not ray.is_initialized():
-            _join(os.environ["RAY_ADDRESS"])
-            stack.callback(ray.shutdown)
-        if ray.available_resources().get("CPU", 0) < 1:
+        try:
+            if not ray.is_initialized():
+                stack.callback(ray.shutdown)
+                join(os.environ["RAY_ADDRESS"])
+            if failed := ray.available_resources().get("CPU", 0) < 1:
+                tell("Running here, since the Ray cluster has no free CPU.")
+        except InputError as error:
             failed = True
-            tell("Running here, since the Ray cluster has no free CPU.")
+            tell(f"Running here. {error}")
         yield run
 
 
-def _join(address: str) -> None:
+def join(address: str) -> None:
     try:
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except Exception as error:  # Ray raises bare Exceptions
-        raise InputError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
+        if address != "auto":  # Ray would retry a dead address for minutes
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
+        ray.init(address, **QUIET)
+    except (OSError, ValueError, RuntimeError, AuthenticationError) as error:
+        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
 
 
 def _tasks(work: Work, numbers: range) -> Iterator[Any]:

@@ -1,23 +1,20 @@
 """Start a private Ray or join a running one, quietly."""
 
-import logging
 import os
 import signal
 import site
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
-from ray.exceptions import AuthenticationError
 
 from ragirl_ray.errors import InputError, WorkError
+from ragirl_ray.rllib.tasks import QUIET, join
 from ragirl_ray.sweep.registered import names_kept
 
 _PRIVATE = {
@@ -27,7 +24,6 @@ _PRIVATE = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
-_QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
@@ -94,7 +90,7 @@ def connect(
                 stack.enter_context(environment(_PRIVATE))
                 stack.enter_context(_asking_no_cloud())
             stack.callback(_shut_down)
-            _start(cpus, dashboard) if address == "local" else _join(address)
+            _start(cpus, dashboard) if address == "local" else join(address)
         host = ray._private.worker.get_dashboard_url()
         yield f"http://{host}" if host else None
 
@@ -133,22 +129,12 @@ def _start(cpus: int | None, dashboard: bool) -> None:
             num_cpus=cpus,
             include_dashboard=None if dashboard else False,  # None: go on if it cannot start
             object_store_memory=256 * 2**20,  # episodes go through files, not through Ray
-            **_QUIET,
+            **QUIET,
         )
     except Exception as error:  # Ray raises bare Exceptions
         raise WorkError(f"Ray did not start: {error}") from error
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = reachable
-
-
-def _join(address: str) -> None:
-    try:
-        if address != "auto":  # Ray would retry a dead address for minutes
-            parts = urlsplit(f"//{address}")
-            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
-        ray.init(address, **_QUIET)
-    except (OSError, ValueError, RuntimeError, AuthenticationError) as error:
-        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
 
 
 @uninterrupted()

@@ -52,6 +52,18 @@ def test_soft_and_greedy_agents_are_recovered(kind):
     assert_holds(aversion(policy=agent(kind)), TRUTH)
 
 
+@pytest.mark.parametrize("kind", ["soft", "greedy"])
+def test_many_observed_columns_are_read_along_their_principal_axes(kind, monkeypatch):
+    monkeypatch.setattr("ragirl_ray.inference.evidence.cloning.known.MOST_ENTRIES", 32)
+    wide, mixed = gym.spaces.Box(-9, 9, (12,)), np.c_[np.eye(2), np.arange(20).reshape(2, 10) / 9]
+    env = gym.wrappers.TransformObservation(Shop(), lambda seen: seen @ mixed, wide)
+    assert_holds(aversion(env=env, policy=lambda seen: agent(kind)(seen[:, :2])), TRUTH)
+
+
+def test_an_agent_that_is_always_at_its_bound_is_not_identified():
+    assert aversion(256, env=Stake, policy=lambda edge: 0 * edge + 1.5).verdict == "not identified"
+
+
 def test_a_greedy_agent_whose_actions_move_its_state_is_recovered():
     found = aversion(16384, env=Barn, policy=Barn.agent(0.3, greedy()), risk="entropic")
     assert_holds(found, 0.3, widest=np.inf)  # it allows for a network's error in rare episodes

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from ray.rllib.algorithms import dqn, ppo, sac
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.utils.spaces.space_utils import normalize_action
+from scipy.special import softmax
 from torch import distributions
 
 from benchmarks.agents import Shop, greedy
@@ -19,6 +20,8 @@ from ragirl_ray.inference.evidence.agent.environment import Stage, showing_progr
 from ragirl_ray.inference.evidence.agent.players import player_of
 from ragirl_ray.inference.evidence.agent.playing import Play
 from ragirl_ray.inference.evidence.cloning.known import Given
+from ragirl_ray.inference.options import Options
+from ragirl_ray.inference.reading import read_evidence
 from ragirl_ray.rllib import risk_averse
 from ragirl_ray.sweep.cluster import connect
 
@@ -47,7 +50,7 @@ def played(policy, observations, actions):
     """What the environment showed and got, and each action's log-probability as a fit has it."""
     kept = []
     stage = Stage.of(lambda: Echo(observations, actions, kept), (), 1)
-    ((episodes, outputs),) = Play(player_of(policy), stage, 0).shards([0])
+    ((episodes, outputs),) = Play(player_of(policy).facing(stage.shape), stage, 0).shards([0])
     seen, taken = zip(*kept[-len(episodes) :], strict=True)
     if not episodes.discrete and not outputs.values[:, -1].any():
         return seen, np.array(taken), None
@@ -102,6 +105,7 @@ def test_a_torch_module_may_squash_and_rescale_a_normal_and_is_left_as_it_was():
         ("PPO", PLAIN, Box(-99, 99, (2,))),
         ("SAC", PLAIN, WIDE),
         ("DQN", PLAIN, Discrete(3)),
+        ("DQN", Box(0, 255, (4, 5, 3), np.uint8), Discrete(3)),
         ("TD3", PLAIN, WIDE),
     ],
 )
@@ -161,6 +165,24 @@ def test_rllib_modules(config, actions):
     assert unclipped.sum() > 30
     theirs = drawn.logp(torch.tensor(own)).detach()
     return np.testing.assert_allclose(ours[unclipped], theirs[unclipped], atol=5e-3)
+
+
+def test_a_log_of_several_action_columns_is_matched_to_their_joint_chances():
+    rng = np.random.default_rng(0)
+    seen = rng.normal(size=(300, 1))
+    log = {
+        "x": seen,
+        "a": rng.integers(2, size=300),
+        "b": rng.integers(3, size=300),
+        "r": seen[:, 0],
+    }
+    columns = {"episode": "row", "observe": "x", "action": ["a", "b"], "feature": "r", "known": "x"}
+    options = Options.of(policy=lambda x: x * np.arange(5), **columns)
+    evidence = read_evidence(log, options).groups["all"]
+    parts = softmax(seen * [0, 1], 1), softmax(seen * [2, 3, 4], 1)
+    expected = parts[0][np.arange(300), log["a"]] * parts[1][np.arange(300), log["b"]]
+    found = evidence.policy.values[np.arange(300), evidence.episodes.actions]
+    np.testing.assert_allclose(found, expected)
 
 
 def test_a_recurrent_module_is_refused():

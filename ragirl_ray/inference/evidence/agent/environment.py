@@ -73,6 +73,12 @@ class Stage:
         settings = self.spec.model_dump() | {"traits": (*self.spec.traits, "stepped")}
         return replace(self, spec=envs.EnvSpec.model_validate(settings))
 
+    @cached_property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of one of its own observations."""
+        with _known_as(self.spec.name, self.source):
+            return self.spec.spaces.observations.shape if self.spec.spaces else None
+
     def by_state(self, episodes: Episodes) -> Episodes:
         """Observing only the number of the state in its `table`."""
         assert self.table

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -39,6 +39,19 @@ class Player:
     stretch: tuple[Any, Any] = (0.0, 1.0)
     logs_stretched: bool = True  # false if its library records actions before that
     sees_progress: bool = False  # its rows end with the discounted gains and the steps so far
+    shape: tuple[int, ...] | None = None  # of the observations that it was built for
+
+    def facing(self, shape: tuple[int, ...] | None) -> Self:
+        """For such observations. Stable-Baselines3 moves an image's channels to the front."""
+        if (
+            not shape
+            or len(shape) != 3
+            or self.shape != (shape[2], *shape[:2])
+            or self.shape == shape
+        ):
+            return self
+        order = np.arange(np.prod(shape)).reshape(shape).transpose(2, 0, 1).ravel()
+        return replace(self, ask=lambda rows: self.ask(rows[:, order]), shape=shape)
 
     def chances(self, rows: np.ndarray, sizes: Sequence[int], least: Any = 0) -> np.ndarray:
         return chances_of(self._asked(rows), sizes, least)
@@ -121,7 +134,9 @@ def _of_sb3(network: Any, normaliser: Any, gamma: float | None) -> Player:
         return _through(network, lambda _: _sb3_answer(network, seen), None)
 
     stretch = _stretch(network.action_space) if network.squash_output else (0.0, 1.0)
-    return Player(ask, "a Stable-Baselines3 model", gamma, stretch)
+    return Player(
+        ask, "a Stable-Baselines3 model", gamma, stretch, shape=network.observation_space.shape
+    )
 
 
 def _sb3_answer(network: Any, seen: Any) -> Any:

@@ -15,6 +15,7 @@ from ragirl_ray.inference.evidence.sources import Outputs, Played
 from ragirl_ray.policies import Policy
 
 LEAST_CHANCE = 1e-12  # stands for none, which has no logarithm
+MOST_ENTRIES, FEWEST_AXES = 1_500, 8  # of a head, whose cube is the work; of the observations
 
 
 def outputs_of(player: Player, episodes: Episodes) -> Outputs:
@@ -46,12 +47,14 @@ class Given(Transformed):
     design: Design
     outputs: np.ndarray  # [row, ...]: centred logits, and any switches; or means and log deviations
     free: np.ndarray  # [output, input + 1]: the entries of the head that can move
+    axes: np.ndarray | None  # [design's column, axis]: principal ones, where columns are too many
     table: np.ndarray | None = None  # [step, state, action]: see `Played`
 
     @classmethod
     def of(cls, episodes: Episodes, source: Outputs) -> Self:
         _check(episodes, given := source.values)
-        design = Design.of(with_history(episodes, 1))
+        design = Design.of(history := with_history(episodes, 1))
+        axes = _axes(design, history, max(MOST_ENTRIES // given.shape[1], FEWEST_AXES))
         played = source if isinstance(source, Played) else Played(given)
         if episodes.discrete:
             outputs = _logits(given)
@@ -62,9 +65,9 @@ class Given(Transformed):
         if played.switches is not None:
             unit = -np.log(LEAST_CHANCE)  # so that no kind of move outweighs the others
             centre, spread = design.centre[: design.observed], design.spread[: design.observed]
-            switches = (played.switches - centre) / spread
+            switches = _along(axes, (played.switches - centre) / spread)
             outputs, passing = np.hstack([outputs / unit, switches]), passing * unit
-        inputs = outputs.shape[1] + design.width + 1
+        inputs = outputs.shape[1] + (design.width if axes is None else axes.shape[1]) + 1
         head = np.pad(passing, ((0, 0), (0, inputs - given.shape[1])))
         free = np.ones(head.shape, bool)
         if played.switches is not None:
@@ -73,7 +76,7 @@ class Given(Transformed):
             free[len(free) // 2 :] = False
             free[len(free) // 2 :, -1] = not played.nudged
         policy = Policy((), head, not episodes.discrete, source.box)
-        return cls(policy, design, outputs, free, played.table)
+        return cls(policy, design, outputs, free, axes, played.table)
 
     @property
     def is_network(self) -> bool:
@@ -91,11 +94,24 @@ class Given(Transformed):
         assert self.table is not None
         rows = np.zeros((grid[..., 0].size, len(self.design.centre)))
         rows[:, : self.design.observed] = super().on_grid(grid)
-        return np.hstack([_logits(self.table.reshape(len(rows), -1)), self.design(rows)])
+        return np.hstack(
+            [_logits(self.table.reshape(len(rows), -1)), _along(self.axes, self.design(rows))]
+        )
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         outputs, rest = np.hsplit(rows, [self.outputs.shape[1]])
-        return np.hstack([outputs, self.design(rest)])
+        return np.hstack([outputs, _along(self.axes, self.design(rest))])
+
+
+def _axes(design: Design, history: Episodes, most: int) -> np.ndarray | None:
+    if design.width <= most:
+        return None
+    rows = design(history.observations[:: len(history.actions) // (10 * design.width) + 1])
+    return np.linalg.eigh(np.cov(rows.T))[1][:, -most:]
+
+
+def _along(axes: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    return rows if axes is None else rows @ axes
 
 
 def _logits(chances: np.ndarray) -> np.ndarray:
