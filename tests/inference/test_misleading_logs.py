@@ -197,7 +197,7 @@ def test_an_outcome_among_the_observations_is_named():
     options = {"episode": "row", "action": "stake", "feature": "profit", "risk": "mean-variance"}
     log = {name: np.asarray(log[name]) for name in ("stake", "profit")}
     (fit,) = fits(log | {"seen": log["profit"] / log["stake"]}, observe="seen", **options)
-    assert fit["aversion"].reason == "outcome"
+    assert [each.code for each in fit.findings if each.verdict][0] == "outcome"
 
 
 def test_a_group_that_cannot_be_fitted_does_not_stop_the_others():
