@@ -40,7 +40,13 @@ def test_scrambling_the_truth_and_the_training_record_changes_nothing(
     files = ExpertFiles(Folder(tmp_path), "expert")
     digest = files.save_policy(policy_of(env, rng), True, history(rng)).policy
     plan = SimpleNamespace(
-        id="expert", episodes=2_000, shards=1, siblings=4, inversion=Inversion(), sample_key=str
+        id="expert",
+        episodes=2_000,
+        shards=1,
+        siblings=4,
+        inversion=Inversion(),
+        sample_key=str,
+        starts=(),
     )
 
     def inverted(aversion, temperature, converged):

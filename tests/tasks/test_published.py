@@ -49,7 +49,15 @@ ANSWERS = {
 def test_the_pooled_answer_comes_back_to_three_figures(log, tmp_path, monkeypatch):
     monkeypatch.setattr(analysis, "write_report", lambda *_: None)
     options, expected, height = ANSWERS[log]
-    words = ["infer", str(DATA / log), *shlex.split(options), "--free", "none", "--out", str(tmp_path)]
+    words = [
+        "infer",
+        str(DATA / log),
+        *shlex.split(options),
+        "--free",
+        "none",
+        "--out",
+        str(tmp_path),
+    ]
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
     (fit,) = ragirl_ray.load(tmp_path).results[0].fits
     assert {name: fit[name].estimate for name in expected} == pytest.approx(expected, rel=3e-3)

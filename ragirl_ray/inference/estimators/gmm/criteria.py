@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
+from scipy.special import chdtr
 
 from ragirl_ray.inference.estimators.gmm.gradient import STEP, Gradient
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
@@ -182,4 +183,7 @@ class Updated(_Squares):
         starts = starts.clip(*self.space.bounds)
         at = self.slopes(starts[[self.heights(starts).argmax()]])
         floor, pinned = peak.height - peak.cutoffs[axis] / 2, np.arange(len(end)) == axis
-        return bool(climb(self, at, pinned, 0.01, floor)[0].heights[0] >= floor)
+        height = climb(self, at, pinned, 0.01, floor)[0].heights[0]
+        spare = len(self.gradient.moments.directions.lengths) - len(end)
+        # A fit far better than noise allows is a utility that has gone flat, for any policy.
+        return bool(height >= floor and not (spare > 0 and chdtr(spare, -2 * height) < REJECTED))
