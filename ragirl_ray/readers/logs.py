@@ -172,7 +172,9 @@ def _read_episodes(table: Table, columns: Columns) -> Log:
     decided = table.kept[order.rows]
     rows = np.where(decided, np.cumsum(table.kept)[order.rows] - 1, -1)
     made = [replace(term, values=term.values.filter(table.kept)) for term in chosen]
-    actions, labels, doubts = parts.actions(_decisions(table), made, columns.action_type)
+    held = columns.exogenous and all(len(term.values.unique()) == 1 for term in made)
+    kind = columns.action_type or ("continuous" if held else None)
+    actions, labels, doubts = parts.actions(_decisions(table), made, kind)
     pa.default_memory_pool().release_unused()  # what parsing took, before NumPy asks for more
     seen = {term.name: parts.observation(table, term, order) for term in observed}
     categories = {name: labels for name, (_, labels) in seen.items() if labels}

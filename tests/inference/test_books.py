@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import csv
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 
 from benchmarks import traders
 from ragirl_ray.errors import InputError
@@ -305,3 +305,14 @@ def test_a_book_whose_episodes_were_cut_off_is_withheld():
     log = traders.timer(rng(), 2_000) | {"day": np.arange(2_000)}
     fit = fitted(log, episode_length=10, cut_off="day > 1000")
     assert fit["aversion"].reason == "cut-off"
+
+
+def test_a_constant_weight_implies_the_aversion_of_its_euler_equation():
+    returns = np.expm1(rng().normal(0.006, 0.045, 720))
+    log = {"w": np.ones(720, int), "ret": returns}
+    assert fitted(log)["aversion"].estimate == pytest.approx(returns.mean() / returns.var() / 2)
+    row = fitted(log, risk="crra")["aversion"]
+    root = brentq(lambda r: np.mean((1 + returns) ** -r * returns), 0, 20)
+    assert row.verdict == "ok" and row.estimate == pytest.approx(root, rel=0.01)
+    with pytest.raises(InputError, match="share of wealth"):
+        fitted(log | {"ret": 100 * returns}, risk="crra")

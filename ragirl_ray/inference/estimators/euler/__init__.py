@@ -6,9 +6,12 @@ and `moments` gives the objective's slope along them to RA-GIRL's solver. See do
 
 from dataclasses import replace
 
+import numpy as np
+
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.estimators.euler.costs import COSTS
+from ragirl_ray.inference.estimators.euler.crra import Relative
 from ragirl_ray.inference.estimators.euler.fitting import solution
 from ragirl_ray.inference.estimators.euler.slopes import Slopes
 from ragirl_ray.inference.estimators.gmm import refuse_departures
@@ -24,9 +27,12 @@ def applies(evidence: Evidence, request: Request) -> bool:
 def solve(evidence: Evidence, request: Request) -> list[Solution]:
     assert isinstance(evidence.odds, Exogenous)
     book, episodes, problem = evidence.odds.book, evidence.episodes, evidence.problem
-    measures = request.measures(problem)
+    named = [Relative() if each.label == "crra" else each for each in request.preferences]
+    measures = (request := replace(request, preferences=named)).measures(problem)
+    if any(isinstance(each, Relative) for each in named):
+        _check_returns(episodes.features[:, 0], episodes.starts)
     if set(request.methods) - {"gmm"} or len(measures) < len(request.preferences):
-        names = ", ".join(risk.measure_names())
+        names = ", ".join([*risk.measure_names(), "crra"])
         raise InputError(f"--exogenous fits whole episodes by --method gmm, with --risk {names}.")
     if problem.fixed.get("temperature"):
         raise InputError("--exogenous has no temperature. Fix it at 0 for a rule with no noise.")
@@ -50,3 +56,11 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
     problem = replace(problem, feature_names=features, costs=tuple(weights))
     problem = replace(problem, candidates=(*problem.candidates, *weights))
     return [solution(episodes, slopes, problem, measure) for measure in measures]
+
+
+def _check_returns(profits: np.ndarray, starts: np.ndarray) -> None:
+    if (size := np.abs(np.add.reduceat(profits, starts)).max()) >= 1:
+        raise InputError(
+            f"crra needs the first feature to be the profit as a share of wealth, and one "
+            f"episode's is {size:.3g} in size. Divide it by the wealth."
+        )
