@@ -58,7 +58,7 @@ class RiskAlgorithm(Algorithm):
     def start_from(self, policy: Policy) -> None:
         """Before training: begins from a trained policy, and so neither warm nor bold."""
         self.learner.network.load(policy)
-        self.learner.headstart = True
+        self.learner.schedule.headstart = True
 
     def training_step(self) -> None:
         learner, schedule = self.learner, self.learner.schedule
@@ -89,7 +89,12 @@ class RiskAlgorithm(Algorithm):
 
     def go_on_from(self, arrays: Arrays) -> None:
         """Takes up the `arrays` of the same expert, if this budget would have led there too."""
-        from_arrays(schedule := Schedule(self.expert), arrays, ("spent", "steady"), "schedule/")
+        from_arrays(
+            schedule := Schedule(self.expert),
+            arrays,
+            ("spent", "began", "steady", "headstart"),
+            "schedule/",
+        )
         if schedule.is_on_course():
             self.learner.restore(arrays)
             self.history = HISTORY.validate_json(arrays["history"].tobytes())
@@ -97,14 +102,18 @@ class RiskAlgorithm(Algorithm):
             self._review()
 
     def _review(self) -> None:
-        """Begins cooling, if it is time."""
-        schedule = self.learner.schedule
-        if schedule.explored == np.inf and not schedule.updates % BATCHES_PER_ITERATION:
+        """Changes the phase of clipped steps, if it is time."""
+        learner, schedule = self.learner, self.learner.schedule
+        if schedule.updates % BATCHES_PER_ITERATION:
+            return
+        if schedule.misled:
+            learner.retreat()
+        elif schedule.explored == np.inf:
             if schedule.levelled:
-                schedule.steady = schedule.updates
-            elif schedule.must_cool(schedule.updates):
+                learner.move_on(hurried=False)
+            elif schedule.overdue(schedule.began, schedule.updates):
                 self.fork = self.arrays()
-                schedule.steady, schedule.hurried = schedule.updates, True
+                learner.move_on(hurried=True)
 
     def _judge(self) -> float | None:
         learner, schedule = self.learner, self.learner.schedule

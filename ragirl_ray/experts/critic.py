@@ -118,8 +118,8 @@ class Assessment:
 
     @property
     def trace(self) -> float:
-        """Credit reaches back the root of an episode's length: a balance of bias and noise."""
-        return 1 - float(self.episodes.lengths.mean()) ** -0.5
+        """Credit reaches back half the root of an episode's length, to balance bias and noise."""
+        return max(1 - 2 * float(self.episodes.lengths.mean()) ** -0.5, 0.5)
 
     def advantages(self, trace: float) -> np.ndarray:
         """[row]: generalised advantage estimates (Schulman et al. 2016), as multipliers of scores.

@@ -49,8 +49,11 @@ def clipped_steps(
     rate: float,
     rng: np.random.Generator,
 ) -> None:
-    """PPO's update (Schulman et al. 2017), in place, of the policy that took these actions."""
-    advantages = ((advantages - advantages.mean()) / (advantages.std() + 1e-30)).astype("f4")
+    """PPO's update (Schulman et al. 2017), in place, of the policy that took these actions.
+
+    The advantages are of about unit size. Scaling each batch to that would play down rare losses.
+    """
+    advantages = (advantages - advantages.mean()).astype("f4")
     before, _ = policy.score(policy.outputs(observations), actions)
     for rows in minibatches(len(actions), PASSES, rng):
         tangent, own = policy.tangent(observations[rows]), advantages[rows]

@@ -1,6 +1,7 @@
 """The RLlib learner: the risk loss, and the steps that descend it."""
 
-from dataclasses import replace
+import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ragirl_ray import mdp
 from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.experts.adam import Adam, flat
+from ragirl_ray.experts.adam import Adam, flat, layered
 from ragirl_ray.experts.critic import Critic
 from ragirl_ray.experts.explore import clipped_steps, natural_step
 from ragirl_ray.experts.imitate import imitate
@@ -37,7 +38,13 @@ FISHER_ROWS = 2_500
 LEAST_EFFORT = 0.1  # of the critic, which must follow the policy to the end
 LEARNING_STREAM = 3  # of the expert's seeds
 # With the weights, in a checkpoint.
-KEPT = ("schedule", "polish", "critic", "adam", "typical_reward", "fastest", "headstart")
+KEPT = ("schedule", "polish", "critic", "adam", "noise", "fallback", "typical_reward", "fastest")
+
+
+@dataclass
+class Snapshot:
+    weights: np.ndarray
+    critic: Critic | None
 
 
 class RiskLearner(TorchLearner):
@@ -55,7 +62,8 @@ class RiskLearner(TorchLearner):
         self.critic: Critic | None = None
         if self.expert.training.estimator == "critic":
             self.critic = Critic.new(len(self.network.centre), self._generator())
-        self.headstart = False  # it began from a trained policy
+        self.noise = 0.0  # a running variance of the advantages
+        self.fallback = Snapshot(np.empty(0), copy.deepcopy(self.critic))
         self.fastest = np.inf  # the largest step size that polishing may take
         self.latest: dict[str, float] = {}
 
@@ -74,14 +82,14 @@ class RiskLearner(TorchLearner):
     @property
     def objective(self) -> Objective:
         """Exploring starts warm, and may start bold: a certain or timid expert finds nothing."""
-        training = self.expert.training
-        early = self.updates < training.explore_batches and self.schedule.steady is None
-        if training.step == "adam" or self.headstart or not early:
+        training, schedule = self.expert.training, self.schedule
+        if training.step == "adam" or not schedule.exploring:
             return self.goal
-        done = self.updates / training.explore_batches
-        bold = min(training.bold_batches, training.explore_batches)
-        aversion = self.goal.aversion * (min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1)
-        warmth = min(3 - 3 * done, 1) * training.warmth * self.typical_reward
+        since = 0 if schedule.opening else schedule.updates - schedule.began
+        done = since / training.explore_batches
+        warm = not schedule.headstart and schedule.steady is None
+        warmth = warm * min(3 - 3 * done, 1) * training.warmth * self.typical_reward
+        aversion = self.goal.aversion * schedule.caution
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
@@ -168,13 +176,7 @@ class RiskLearner(TorchLearner):
         if training.step == "adam":
             super().apply_gradients(gradients_dict)
         elif self.exploring and training.step == "clipped":
-            policy, episodes = network.scaled_policy(), self.episodes
-            seen, rate = network.scaled(episodes.observations), self.schedule.effort
-            # Late steps count as much as early ones, as in PPO, and so are learnt as fast.
-            undiscounted = self.multipliers / np.maximum(self.goal.gamma**episodes.steps, 0.01)
-            rate *= training.learning_rate
-            clipped_steps(policy, seen, episodes.actions, undiscounted, self.adam, rate, rng)
-            network.assign([*policy.hidden, policy.head])
+            self._clip(rng)
         elif self.exploring:
             policy, seen = network.scaled_policy(), network.scaled(self.seen)
             steps = natural_step(policy, seen, self.mass, self.slips, uphill)
@@ -189,11 +191,24 @@ class RiskLearner(TorchLearner):
             effort = max(self.schedule.effort * self.exploring, LEAST_EFFORT)
             self.critic.learn(self.assessment, effort, rng)
 
+    def _clip(self, rng: np.random.Generator) -> None:
+        policy, episodes = self.network.scaled_policy(), self.episodes
+        self.noise += (float(self.multipliers.var()) - self.noise) / min(self.updates + 1, 10)
+        if self.schedule.headstart and self.schedule.opening:  # the critic catches up first
+            return
+        rate = self.expert.training.learning_rate * self.schedule.effort
+        # Late steps count as much as early ones, as in PPO, and so are learnt as fast.
+        sizes = np.maximum(self.goal.gamma**episodes.steps, 0.01) * (self.noise**0.5 + 1e-30)
+        seen, advantages = self.network.scaled(episodes.observations), self.multipliers / sizes
+        clipped_steps(policy, seen, episodes.actions, advantages, self.adam, rate, rng)
+        self.network.assign([*policy.hidden, policy.head])
+
     def record(self, steps: int) -> None:
         """Ends an update, that took so many new steps."""
         schedule, training = self.schedule, self.expert.training
         schedule.spent.append(schedule.steps + steps)
         schedule.values.append(self.value)
+        schedule.means.append(self.latest["mean"])
         schedule.deviation = self.latest["variance"] ** 0.5
         # At temperature 0 a policy would sharpen for ever, and never be stationary.
         cold = not (self.goal.temperature or self.exact or training.step == "adam")
@@ -201,9 +216,21 @@ class RiskLearner(TorchLearner):
             self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
         self.freeze()
 
+    def move_on(self, hurried: bool) -> None:
+        """Ends the opening or the steady phase."""
+        if self.schedule.opening:
+            self.fallback = Snapshot(flat(self.network.matrices()), copy.deepcopy(self.critic))
+        self.schedule.move_on(hurried)
+
+    def retreat(self) -> None:
+        """Goes back to the end of the opening, to explore again with less aversion."""
+        self.network.assign(layered(self.fallback.weights, self.network.matrices()))
+        self.critic = copy.deepcopy(self.fallback.critic)
+        self.schedule.retreat()
+
     def begin(self) -> None:
         task, steps = self.expert.env.example.mdp, self.expert.training.imitate_steps
-        if task and steps and not self.headstart:
+        if task and steps and not self.schedule.headstart:
             imitate(self.network, task, self.goal, steps)
 
     def gradient_to_noise(self) -> float | None:

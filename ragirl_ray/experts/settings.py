@@ -15,6 +15,7 @@ from ragirl_ray.risk.objective import Objective
 
 FEWEST_EPISODES = 64  # in a batch: its risk statistics come from the batch itself
 FROM_SOLUTION = {"imitate_steps": 600, "explore_batches": 0, "warmth": 0.0}
+LEARNING_RATE = 1e-3
 EXPLORING_SHARE = 4  # clipped steps take batches so many times smaller than polishing does
 
 
@@ -25,13 +26,13 @@ class Training(BaseModel):
 
     batch_steps: int = Field(40_000, ge=1, le=5_000_000)
     explore_batches: int = Field(40, ge=0)  # on all layers; clipped steps take at least these
-    bold_batches: int = Field(0, ge=0)  # of those, over which aversion rises from 0
+    bold_batches: int = Field(0, ge=0)  # that are not yet averse; see `Schedule` for clipped steps
     polish_batches: int = Field(200, ge=0)  # on the last layer, before convergence is first judged
     directions: int = Field(1_000, ge=1)  # the most that the last layer is converged in
     max_steps: int | None = Field(None, ge=1)  # the budget; by default it allows twice the polish
     step: Literal["natural", "clipped", "adam"] = "natural"
     estimator: Literal["auto", "exact", "critic", "paired", "gpomdp", "reinforce"] = "auto"
-    learning_rate: float = Field(1e-3, gt=0)  # of clipped and Adam steps
+    learning_rate: float = Field(LEARNING_RATE, gt=0)  # of clipped and Adam steps
     warmth: float = unhashed(0.1, ge=0)  # early exploring's least temperature, in typical rewards
     imitate_steps: int = unhashed(0, ge=0)  # of fitting a finite task's solution, before all else
     runners: int = Field(1, ge=1, le=256, exclude=True)  # any number gives the same expert
@@ -41,6 +42,8 @@ class Training(BaseModel):
     def _agrees(self) -> Self:
         if self.step == "clipped" and self.estimator == "exact":
             raise ValueError("step: clipped needs sampled gradients, and not estimator: exact")
+        if self.step == "natural" and self.learning_rate != LEARNING_RATE:
+            raise ValueError("learning_rate: natural steps have none, so remove it")
         return self
 
 
@@ -92,8 +95,6 @@ class Expert(BaseModel):
             settings = FROM_SOLUTION | settings
         if settings.get("step") == "clipped":
             settings |= _clipped_defaults(env.example.horizon, asked)
-        if "learning_rate" in asked and settings.get("step", "natural") == "natural":
-            raise InputError("training.learning_rate: natural steps have none. Remove it.")
         given = {"aversion": aversion, "temperature": temperature, "gamma": gamma, "seed": seed}
         try:
             return cls.model_validate(
@@ -149,11 +150,10 @@ def _clipped_defaults(horizon: int, asked: dict[str, Any]) -> dict[str, Any]:
 
     Warmth keeps the safe actions in play meanwhile. One action matters less in a longer episode.
     """
-    explore = asked.get("explore_batches", 120)
     defaults = {
         "batch_steps": min(800 * horizon, 20_000),
-        "explore_batches": explore,
-        "bold_batches": 2 * explore // 3 if isinstance(explore, int) else 0,
-        "warmth": round(0.5 / horizon**0.5, 3),
+        "explore_batches": 120,
+        "warmth": 0.5 / horizon,
     }
+    defaults["bold_batches"] = asked.get("explore_batches", defaults["explore_batches"])
     return {key: value for key, value in defaults.items() if key not in asked}

@@ -231,7 +231,11 @@ def test_small_batches_neither_stamp_out_a_rare_action_nor_make_it_the_rule(shor
 
 @pytest.mark.parametrize("step", ["natural", "clipped", "adam"])
 def test_a_larger_budget_goes_on_to_the_same_expert(step):
-    settings = TINY | {"step": step, "explore_batches": 30 if step == "clipped" else 5}
+    settings = TINY | {
+        "step": step,
+        "bold_batches": 0,
+        "explore_batches": 30 if step == "clipped" else 5,
+    }
     short, whole = (
         trained("portfolio", "entropic", 0.5, **settings, max_steps=steps)
         for steps in (23_000, 46_000)
@@ -248,6 +252,26 @@ def test_a_larger_budget_goes_on_to_the_same_expert(step):
     while not longer.train()["done"]:
         pass
     assert longer.policy().to_bytes() == whole.policy().to_bytes()
+
+
+def test_an_expert_is_not_converged_if_its_budget_ended_exploring_early():
+    spec = envs.resolve("tests.envs.gambles:Stake", {}, Path(), {"profit": 1}, horizon=1)
+    learning = trained(spec, "mean-variance", 0.25, 0.1, batch_steps=1, max_steps=3_000)
+    assert learning.learner.polish.heads and learning.learner.schedule.hurried
+    assert not learning.converged
+
+
+def test_a_misled_expert_goes_back_to_its_bold_policy_also_after_a_checkpoint(tmp_path):
+    first, second = (algorithm("portfolio", "entropic", 0.8, **TINY, step="clipped") for _ in "12")
+    first.train()
+    if first.learner.schedule.opening:
+        first.learner.move_on(hurried=False)
+    bold = first.policy().to_bytes()
+    first.train()
+    second.restore_from_path(first.save_to_path(str(tmp_path)))
+    assert second.policy().to_bytes() != bold
+    second.learner.retreat()
+    assert second.policy().to_bytes() == bold and second.learner.objective.aversion == 0.2
 
 
 def test_the_budget_counts_the_steps_of_episodes_that_end_early():

@@ -29,3 +29,27 @@ def test_a_rise_of_a_third_of_the_returns_deviation_is_told_from_noise(gain, lea
 def test_settings_that_cannot_both_hold_are_refused(training, words):
     with pytest.raises(InputError, match=words):
         Expert.create(envs.resolve("gridworld", {}, Path()), "entropic", 1, 0, training=training)
+
+
+def test_an_averse_expert_is_bold_until_level_and_retreats_only_from_a_clear_fall():
+    training = {"step": "clipped", "explore_batches": 60}
+    schedule = Schedule(Expert.create(PORTFOLIO, "entropic", 1, 0, training=training), deviation=1)
+    rng = np.random.default_rng(0)
+
+    def see(levels):
+        for level in levels + rng.normal(0, 0.01, len(levels)):
+            schedule.spent.append(schedule.steps + 1)
+            schedule.values.append(level)
+            schedule.means.append(level)
+
+    see(np.linspace(0, 1, 60))
+    assert schedule.caution == 0 and not schedule.levelled
+    see(np.ones(120))
+    assert schedule.levelled
+    schedule.move_on(hurried=False)
+    see(np.ones(20))
+    assert schedule.caution == 1 and not schedule.misled
+    see(np.zeros(20))
+    assert schedule.misled
+    schedule.retreat()
+    assert schedule.caution == 0.25 and not schedule.misled

@@ -215,7 +215,7 @@ def test_ids_are_those_of_release_0_2_0_so_that_its_policies_are_reused(tmp_path
         {"env": "trading", "risk": "mean-volatility", "aversion": 30, "training": trading},
         {"env": "portfolio", "risk": "mean-variance", "aversion": 0.2},
         {"env": "gridworld", "risk": "entropic", "aversion": 0.3},
-        own | {"aversion": 0.5, "training": {"max_steps": 100_000}},
+        own | {"aversion": 0.5, "training": {"max_steps": 100_000, "estimator": "paired"}},
     )
     assert [plan.id[-8:] for plan in made] == ["7c0a6299", "b064809e", "2e6a87dc", "601c21ba"]
 
