@@ -3,8 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.commands import Commands
@@ -20,10 +19,6 @@ MOST_EPISODES = 1_000_000  # in a study that is suggested
 class Step(NamedTuple):
     words: str
     command: str = ""  # that takes it
-
-
-def next_step(results: list[Result], settings: Mapping[str, Any]) -> str:
-    return advised(results, Commands(settings)).words
 
 
 def advised(results: list[Result], run: Commands) -> Step:

@@ -195,6 +195,12 @@ def test_of_the_candidates_only_the_one_that_matters_is_freed():
     assert all(fit["weight:odd"].fixed and fit["weight:odd"].estimate == 0 for fit in alone)
 
 
+def test_a_population_refuses_to_ignore_a_candidate():
+    log = shop(0, 100)
+    with pytest.raises(InputError, match="--free weight:odd"):
+        analyse(log | {"who": log["episode"] % 4}, **SHOP, person="who", candidate="odd=order % 2")
+
+
 def test_a_books_robust_range_allows_for_a_cost_of_holding():
     options = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "observe": ["mu", "vol"]}
     rows = []

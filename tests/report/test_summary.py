@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from ragirl_ray.estimates import Prediction
-from ragirl_ray.report.advice import next_step
+from ragirl_ray.report.advice import advised
+from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.headline import overview
 from ragirl_ray.report.names import parameter_name
 from ragirl_ray.report.summary import describe
@@ -13,6 +14,10 @@ from tests.report.made_up import EFFECT, INF, doubted, estimate, fit, group, hel
 
 WORTH = {"mean_return": 10.0, "certainty_equivalent": 7.5}
 CLAIMS = ("risk averse", "risk seeking", "risk neutral")
+
+
+def next_step(results, settings):
+    return advised(results, Commands(settings)).words
 
 
 def claims(text):

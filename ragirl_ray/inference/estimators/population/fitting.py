@@ -34,6 +34,10 @@ from ragirl_ray.stats.space import Space
 def solve(evidence: Evidence, request: Request) -> list[Solution]:
     """By default, the preferences that suit the task and its effects are tried."""
     study, preferences = Study.of(evidence, "--person"), request.preferences
+    for name in study.problem.open_candidates * study.problem.auto:
+        raise InputError(
+            f"--person does not choose among candidates. Give --free {name}, or --fix it at 0."
+        )
     crowd = Crowd.of(evidence, study, preferences or defaults(study))
     if (affected := crowd.covariates.terms.keys() - noise_of(study.problem)) and not preferences:
         preferences = [p for p in defaults(study) if affected <= study.problem.parameters(p).keys()]
