@@ -136,19 +136,19 @@ CAST = [
 
 def main(seeds: int, episodes: int) -> None:
     """Each seed has an aversion of its own, from 0.2 to 1.2."""
-    heading("Environment", "Agent", "Median error", "Worst", "Bias", "`ok` and holds", "CPU s")
+    heading("Environment", "Agent", "Median error", "`ok`", "Of those, hold", "CPU s")
     for world, name, pick in CAST:
-        errors, held, begun = [], 0, time.process_time()
+        errors, sure, held, begun = [], 0, 0, time.process_time()
         for seed in range(seeds):
             truth = 0.2 * 6 ** np.random.default_rng(seed).random()
             options = {"env": world, "policy": world.agent(truth, pick), "seed": seed}
             found = analyse(episodes, **options, **world.OPTIONS)[0].fits[0]["aversion"]
-            errors.append((found.estimate or 0) / truth - 1)
+            errors.append(np.inf if found.estimate is None else abs(found.estimate / truth - 1))
+            sure += found.verdict == "ok"
             held += found.verdict == "ok" and found.low <= truth <= found.high
-        shares = np.median(np.abs(errors)), np.max(np.abs(errors)), np.mean(errors)
         cost = (time.process_time() - begun) / seeds
-        shown = (f"{share:.1%}" for share in shares)
-        row(world.__name__, name, *shown, f"{held} of {seeds}", f"{cost:.1f}")
+        error = f"{np.median(errors):.1%}"
+        row(world.__name__, name, error, f"{sure} of {seeds}", held, f"{cost:.1f}")
 
 
 if __name__ == "__main__":
