@@ -42,7 +42,7 @@ from ragirl_ray.rollout import rollout
 from ragirl_ray.store.results import read_results
 from ragirl_ray.sweep.inversion import Inversion, invert_expert
 
-STREAM = 7  # of an expert's seeds, which neither its training nor its stored episodes use
+STREAM = 8  # of an expert's seeds, which neither its training nor its stored episodes use
 DIVERGENCES = 0, 1e-4, 1e-3, 1e-2, 1e-1
 
 

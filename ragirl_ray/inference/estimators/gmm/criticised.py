@@ -17,7 +17,8 @@ TRACES = 0.0, 0.6, 0.85, 0.95  # and 1. Each looks about 2.5 times as far ahead 
 FITTED_NUMBERS = 600_000  # rows that the critic is fitted to, times the features and two more
 BATCH_ROWS, BASIS_ROWS = 12_000, 10_000
 ROWS_PER_COEFFICIENT, MOST_COEFFICIENTS = 50, 360
-MOST_EQUATIONS = 16_000_000  # numbers, over all blocks and columns
+# Numbers in the critic's equations: over all blocks, for memory, and all episodes, for time.
+MOST_KEPT, MOST_SUMMED = 16_000_000, 300_000_000
 
 
 def evenly_cut(episodes: Episodes) -> Episodes:
@@ -50,7 +51,8 @@ class Criticised(Reducer):
         columns = features + 2 + len(plain.kinds) * features * (features + 1) // 2
         most = min(
             int(share * len(shard.actions)) // ROWS_PER_COEFFICIENT,
-            MOST_EQUATIONS // (plain._blocks(features) * columns),
+            MOST_KEPT // (plain._blocks(features) * columns),
+            MOST_SUMMED // (len(shard) * columns),
             MOST_COEFFICIENTS,
         )
         basis = Basis.of(
