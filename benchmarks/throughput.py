@@ -25,6 +25,7 @@ import numpy as np
 import torch
 import yaml
 
+from benchmarks.jitted import jax_rates
 from benchmarks.population import population_vs_nuts
 from benchmarks.quality import time_to_quality_vs_sb3
 from ragirl_ray import envs
@@ -157,9 +158,13 @@ def main() -> None:
             policy, rates = training(expert)
             quality = time_to_quality_vs_sb3()
         rates |= sampling(expert, policy, Path(scratch))
+        peers = [jax_rates(expert.env.build(n), policy, expert.aversion) for n in (800, COPIES)]
+        rates |= {name: max(each[name] for each in peers) for name in peers[0]}
         for name, rate in [*((f"stock PPO {k}", v) for k, v in ppo.items()), *rates.items()]:
             print(f"{name:40}{rate:12,.0f} steps/s", flush=True)
         ratios = {
+            "rollout_vs_jax": rates["rollout"] / rates["jax rollout"],
+            "exploring_vs_jax": rates["explore"] / rates["jax update"],
             "training_vs_stock_ppo": rates["training"] / max(ppo.values()),
             "exploring_vs_stock_ppo": rates["explore"] / max(ppo.values()),
             "time_to_quality_vs_sb3": quality,
