@@ -316,3 +316,11 @@ def test_a_constant_weight_implies_the_aversion_of_its_euler_equation():
     assert row.verdict == "ok" and row.estimate == pytest.approx(root, rel=0.01)
     with pytest.raises(InputError, match="share of wealth"):
         fitted(log | {"ret": 100 * returns}, risk="crra")
+
+
+def test_a_reward_for_trading_does_not_leave_the_sign_open():
+    logs = (
+        traders.waiter(np.random.default_rng(seed), 3000, traders.band(1e-3)) for seed in (0, 1)
+    )
+    for log in logs:
+        assert fitted(log, feature=[PNL, SIZE], observe="mu", free="none")["weight:pnl"].low == 1

@@ -57,7 +57,7 @@ def _second_order(fit: Fit, agent: Agent, moments: Euler, at: Parameters) -> Fit
     """A reward and its negative are flat at the same rule, but only one is at its peak there."""
     large = (moments.spread(at.weights) or 1) ** -moments.measure.unit_power
     ends = np.nan_to_num([at.aversion, *fit["aversion"].ends], neginf=-large, posinf=large)
-    peaked = [moments.is_peak(replace(at, aversion=end)) for end in ends]
+    peaked = [not moments.troughs(replace(at, aversion=end))[0] for end in ends]
     if all(peaked):
         return fit
     if agent.scale_setter not in agent.problem.fixed:

@@ -88,9 +88,10 @@ class Euler(Moments):
         anchor = measure.anchor(outcomes, self.mass, at.aversion)
         return float(self.mass @ measure.utility(outcomes, anchor, at.aversion))
 
-    def is_peak(self, at: Parameters) -> bool:
-        """Whether a larger and a smaller book would, on average, be worse."""
-        return sum(self.value(each, at) for each in self.around) < 2 * self.value(self.features, at)
+    def troughs(self, at: Parameters) -> tuple[bool, ...]:
+        """Whether a larger and a smaller book would on average be better; and a jittery one."""
+        middle, *values = (self.value(each, at) for each in (self.features, *self.around))
+        return tuple((np.reshape(values, (-1, 2)).mean(1) >= middle).tolist())
 
     def effective_size(self, at: Parameters) -> float:
         if isinstance(self.measure, Quadratic):

@@ -26,7 +26,7 @@ class Slopes:
     along: np.ndarray  # [feature, row, direction]
     instruments: Instruments
     risky: np.ndarray  # [feature]: whether the outcomes change its slope
-    around: list[np.ndarray]  # the features [row, feature] with a larger and a smaller book
+    around: list[np.ndarray]  # [row, feature]: of a larger and a smaller book, and two jittery ones
     earned: np.ndarray  # [row, feature]: from the outcomes, by the actions' surprises
     blocks: dict[bool, np.ndarray]  # [row], for measures of episodes and of steps
     feasible: Feasible
@@ -55,7 +55,12 @@ class Slopes:
         for direction, change in enumerate(changes):
             up, down = actions.features(np.multiply.outer((STEP, -STEP), change))
             along[..., direction] = (up - down).T / (2 * STEP)
-        around = [actions.features(side * STRIDE * changes[0]) for side in (1, -1)]
+        jitter = changes[0] * np.random.default_rng(0).choice([-1, 1], (len(changes[0]), 1))
+        around = [
+            actions.features(side * STRIDE * way)
+            for way in (changes[0], jitter)
+            for side in (1, -1)
+        ]
         earned = np.zeros(episodes.features.shape)
         earned[actions.rows] = _earned(book.outcomes[actions.rows], local, instruments.surprise)
         paid, slopes = _costs(costs, actions, known, changes, len(earned))

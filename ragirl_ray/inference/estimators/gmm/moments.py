@@ -127,9 +127,9 @@ class Moments(ABC):
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
 
-    def is_peak(self, at: Parameters) -> bool:
-        """False where the objective is known to curve upwards, so that a root is no optimum."""
-        return True
+    def troughs(self, at: Parameters) -> tuple[bool, ...]:
+        """Whether the objective curves upwards, in each direction in which that is known."""
+        return ()
 
     def rough(self) -> Self:
         """A cheaper stand-in, good enough to search for minima with."""

@@ -25,7 +25,7 @@ def searched(
     found = _roots([Gradient(rough, problem, held) for held in signs])
     if rough is not moments:
         found = [assess(replace(each.gradient, moments=moments), each.point) for each in found]
-    first, *rivals = sorted(found, key=lambda each: (not _is_peak(each), each.statistic))
+    first, *rivals = sorted(found, key=lambda each: (_troughs(each), each.statistic))
     weights = first.gradient.at(first.point).weights
     gradients = [Gradient(moments, problem, held, weights) for held in signs]
     own = next(each for each in gradients if each.held == first.gradient.held)
@@ -42,12 +42,12 @@ def searched(
         for start in map(gradient.space.point, starts):
             if _contends(-2 * criterion.heights(start[None])[0], -2 * peak.height):
                 rival = criterion.best(start)
-                peaks += [rival] * moments.is_peak(gradient.at(rival.point))
+                peaks += [rival] * (moments.troughs(gradient.at(rival.point)) <= _troughs(best))
     return best, peaks
 
 
-def _is_peak(root: Root) -> bool:
-    return root.gradient.moments.is_peak(root.gradient.at(root.point))
+def _troughs(root: Root) -> tuple[bool, ...]:
+    return root.gradient.moments.troughs(root.gradient.at(root.point))
 
 
 def _values(root: Root) -> dict[str, float]:
