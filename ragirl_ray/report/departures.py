@@ -8,7 +8,7 @@ from ragirl_ray.report.text import figures, listing, number
 # By a departure's name or its kind: what it is, and the data that would tell it from an attitude.
 MEANINGS = {
     "lapse": ("choices made at random", "choices in which one option is plainly better"),
-    "bias": ("a leaning towards {}", "the same gambles with the options' names swapped"),
+    "bias": ("a leaning for or against {}", "the same gambles with the options' names swapped"),
     "discount": ("a discount", "choices between sure amounts at different times, or --gamma"),
     "skew": ("a skewed population", "more people"),
     "weight:holding": ("a cost of holding", "periods of very different volatility"),

@@ -119,7 +119,9 @@ def test_a_bias_too_weak_to_find_is_not_called_risk_aversion():
         results.append(analyse(log | {"took": took}, **STATED)[0])
     said = [describe(each) for each in results if each.fits[0]["aversion"].low > 0]
     assert len(said) >= 14 and sum(text.startswith("Risk averse") for text in said) <= 3
-    assert sum("could also be 0, given a leaning towards option yes" in t for t in said) >= 12
+    assert (
+        sum("could also be 0, given a leaning for or against option yes" in t for t in said) >= 12
+    )
 
 
 def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
@@ -128,7 +130,10 @@ def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
     found = {row["parameter"]: row["estimate"] for row in table}
     assert all(r["robust_low"] <= r["low"] for r in table if r["parameter"] == "aversion")
     page = (tmp_path / "report.html").read_text()
-    assert "The data call for a leaning towards option yes" in page and 'id="departures"' in page
+    assert (
+        "The data call for a leaning for or against option yes" in page
+        and 'id="departures"' in page
+    )
     run, values = ragirl_ray.load(tmp_path), [found[n] for n in ("aversion", "temperature")]
     predicted, expected = run.predict(log), chance(log, *values, found["bias:yes"])
     assert np.asarray(predicted["p_yes"]) == pytest.approx(expected)
