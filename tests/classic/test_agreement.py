@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.worlds import sampled
 from ragirl_ray.classic import maxent
-from ragirl_ray.inference.estimators.gmm.fitting import fit_gmm
+from ragirl_ray.inference.estimators.gmm.fitting import solved
 from ragirl_ray.mdp import FiniteMDP, solve
-from ragirl_ray.model.problem import Problem
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 
@@ -24,7 +24,8 @@ def test_maxent_agrees_with_gmm_on_the_same_episodes(seed):
     episodes = mdp.sample(expert, 50_000, rng)
 
     moments = sampled(episodes, expert, risk.label, GAMMA)
-    fit = fit_gmm(moments, Problem(NAMES, GAMMA, {"aversion": 0, "temperature": 1}))
-    ours = [fit[f"weight:{name}"].estimate for name in NAMES]
+    problem = Problem(NAMES, GAMMA, {"aversion": 0, "temperature": 1})
+    peak = solved(moments, Agent(problem, risk, "episode"))[1][0]
+    ours = [peak.values[f"weight:{name}"] for name in NAMES]
     assert maxent.recover(mdp, episodes, GAMMA).weights == pytest.approx(ours, abs=0.05)
     assert ours == pytest.approx([1, -0.6, 0.3], abs=0.05)

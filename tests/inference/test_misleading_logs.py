@@ -192,11 +192,22 @@ def test_a_wrong_measure_cannot_hide_behind_features_that_cancel():
         assert fit["aversion"].reason == fit["weight:fee"].reason == expected
 
 
-def test_an_outcome_among_the_observations_is_named():
-    log = worlds.investor(np.random.default_rng(0), 2_000, 1, 0.3, 0.1, 0.3)
-    options = {"episode": "row", "action": "stake", "feature": "profit", "risk": "mean-variance"}
-    log = {name: np.asarray(log[name]) for name in ("stake", "profit")}
-    (fit,) = fits(log | {"seen": log["profit"] / log["stake"]}, observe="seen", **options)
+def test_moves_that_the_task_cannot_make_are_named():
+    task = {
+        "horizon": 3,
+        "options": {
+            1: {"pays": "1 - count", "next": {"count": "least(count + 1, 2)"}},
+            0: {"pays": 0},
+        },
+    }
+    rng = np.random.default_rng(0)
+    count = rng.integers(3, size=900)  # as if it had nothing to do with the choices
+    log = {
+        "trip": np.arange(900) // 3,
+        "count": count,
+        "took": 1 * (rng.logistic(size=900) > count - 1),
+    }
+    (fit,) = fits(log, task=task, episode="trip", action="took", fix={"aversion": 0})
     assert [each.code for each in fit.findings if each.verdict][0] == "outcome"
 
 

@@ -88,10 +88,14 @@ class Euler(Moments):
         anchor = measure.anchor(outcomes, self.mass, at.aversion)
         return float(self.mass @ measure.utility(outcomes, anchor, at.aversion))
 
-    def troughs(self, at: Parameters) -> tuple[bool, ...]:
-        """Whether a larger and a smaller book would on average be better; and a jittery one."""
-        middle, *values = (self.value(each, at) for each in (self.features, *self.around))
-        return tuple((np.reshape(values, (-1, 2)).mean(1) >= middle).tolist())
+    def troughs(self, at: Parameters) -> tuple[bool, bool]:
+        """Whether a larger and a smaller book would on average be better; and whether one that
+        jitters would earn more, as it does if trading is rewarded for its own sake.
+        """
+        larger, smaller, *jittery = self.around
+        resized = (self.value(larger, at) + self.value(smaller, at)) / 2
+        gain = self.mass @ (sum(jittery) / 2 - self.features) @ at.weights
+        return resized >= self.value(self.features, at), bool(gain > 1e-9 * self.spread(at.weights))
 
     def effective_size(self, at: Parameters) -> float:
         if isinstance(self.measure, Quadratic):

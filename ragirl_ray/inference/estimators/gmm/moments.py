@@ -127,9 +127,9 @@ class Moments(ABC):
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
 
-    def troughs(self, at: Parameters) -> tuple[bool, ...]:
-        """Whether the objective curves upwards, in each direction in which that is known."""
-        return ()
+    def troughs(self, at: Parameters) -> tuple[bool, bool]:
+        """Whether a root is known to be no optimum, and whether it is a perverse one."""
+        return False, False
 
     def rough(self) -> Self:
         """A cheaper stand-in, good enough to search for minima with."""

@@ -11,6 +11,7 @@ from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.parameters import OFFSET
 from ragirl_ray.inference.estimators.gmm.roots import Root, assess, rounding
 from ragirl_ray.model import Problem
+from ragirl_ray.stats.comparison import MARGIN
 from ragirl_ray.stats.criterion import Peak
 
 
@@ -25,7 +26,7 @@ def searched(
     found = _roots([Gradient(rough, problem, held) for held in signs])
     if rough is not moments:
         found = [assess(replace(each.gradient, moments=moments), each.point) for each in found]
-    first, *rivals = sorted(found, key=lambda each: (_troughs(each), each.statistic))
+    first, *rivals = sorted(found, key=_rank)
     weights = first.gradient.at(first.point).weights
     gradients = [Gradient(moments, problem, held, weights) for held in signs]
     own = next(each for each in gradients if each.held == first.gradient.held)
@@ -46,7 +47,13 @@ def searched(
     return best, peaks
 
 
-def _troughs(root: Root) -> tuple[bool, ...]:
+def _rank(root: Root) -> tuple[bool, float]:
+    """A perverse root must fit clearly better to come first."""
+    trough, perverse = _troughs(root)
+    return trough, root.statistic + MARGIN * perverse
+
+
+def _troughs(root: Root) -> tuple[bool, bool]:
     return root.gradient.moments.troughs(root.gradient.at(root.point))
 
 

@@ -18,14 +18,16 @@ MEDIAN_ERROR = np.sqrt(np.pi / 2)  # over a mean's, of normal values
 
 def with_bias(narrow: Solution, wide: Solution, name: str) -> Solution:
     """The wide one if it predicts clearly better, and the bias or an effect on it is significant
-    after Bonferroni's correction.
+    after Bonferroni's correction. A bias that leaves another parameter unbounded is confounded.
     """
     rows = wide.fit.estimates
     tests = [row.p_value for row in rows if row.parameter.startswith(f"effect:{name}:")]
     p_values = [p for p in (_p_value(wide.fit[name]), *tests) if p is not None]
     p_value = min(min(p_values) * len(p_values), 1)
     assert wide.score and narrow.score
-    freed = p_value < LEVEL and wide.score.beats(narrow.score)
+    centres = (row for row in narrow.fit.estimates if not row.parameter.startswith("spread:"))
+    told = all(wide.fit[row.parameter].bounded for row in centres if row.bounded)
+    freed = p_value < LEVEL and told and wide.score.beats(narrow.score)
     kept, other = (wide, narrow) if freed else (narrow, wide)
     found = Departure(parameter=name, freed=freed, p_value=p_value, estimates=other.fit.estimates)
     return replace(kept, fit=kept.fit.model_copy(update={"departures": [found]}))
