@@ -169,13 +169,14 @@ def test_a_continuous_stake_reaches_its_closed_form():
 def test_an_untrained_expert_is_marked_and_never_ok(env):
     learning = trained(env, "mean-variance", 1.0, batch_steps=1, max_steps=1, step="adam")
     assert not learning.converged
-    assert inverted(learning, 4_000, methods=["gmm"])[0]["aversion"].verdict != "ok"
+    reason = "unexplained" if env == "portfolio" else "few-data"
+    assert inverted(learning, 4_000, methods=["gmm"])[0]["aversion"].reason == reason
 
 
 def test_a_half_trained_expert_is_never_ok():
     learning = trained("gridworld", "entropic", 1.0, max_steps=40_000)
     fits = inverted(learning, 1_000)
-    assert not learning.converged and fits[0]["aversion"].verdict != "ok"
+    assert not learning.converged and fits[0]["aversion"].reason == "unexplained"
     assert fits[1]["aversion"].verdict is None
 
 
