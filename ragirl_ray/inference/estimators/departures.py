@@ -1,6 +1,6 @@
 """What else would explain the behaviour: each departure from the model, freed in turn.
 
-An estimator supplies `widen`, which maximises its criterion with one more parameter.
+An estimator supplies `widen`, which gives its criterion with one more parameter.
 """
 
 from collections.abc import Callable, Iterable, Sequence
