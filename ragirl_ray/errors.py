@@ -1,6 +1,7 @@
 """The two ways that a command fails, and the commonest faults in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,17 @@ class Uninformative(InputError):
 
 class WorkError(RuntimeError):
     """Work failed on valid input. Commands exit with status 1."""
+
+
+@contextmanager
+def users_code(fault: str) -> Iterator[None]:
+    """The block runs the user's own code, which may raise anything. `fault` starts the message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{fault}: {type(error).__name__}: {error}") from error
 
 
 def invalid(error: "ValidationError", prefix: str = "") -> InputError:

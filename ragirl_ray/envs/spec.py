@@ -25,7 +25,7 @@ from ragirl_ray.envs.tables import obeyed, table_of
 from ragirl_ray.envs.trading import Trading, TradingOptions
 from ragirl_ray.envs.users import Copies, Vector
 from ragirl_ray.episodes import MOST_FEATURES
-from ragirl_ray.errors import InputError, invalid, unknown
+from ragirl_ray.errors import InputError, invalid, unknown, users_code
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.paths import expanded
 
@@ -155,13 +155,9 @@ def resolve(
         raise unknown("env", name, [*BUILT_IN, *tasks.names()])
     else:
         spec = EnvSpec(name=name, **own)
-    try:
+    with users_code(f"env: {name} failed to run"):
         spec = _surveyed(spec, most_observed) if spec.users_code else spec
         env = spec.example
-    except InputError:
-        raise
-    except Exception as error:  # the user's own code may raise anything
-        raise InputError(f"env: {name} failed to run: {type(error).__name__}: {error}") from error
     _check_size("horizon", env.horizon, MOST_STEPS)
     _check_size("weights", len(env.weights), MOST_FEATURES)
     _check_size("env: observed numbers", env.single_observation_space.shape[0], most_observed)  # type: ignore[index]

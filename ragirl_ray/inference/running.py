@@ -16,7 +16,7 @@ from rich.progress import Progress
 from ragirl_ray.envs.features import SCALAR
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.estimates import Estimate, Finding, Result
 from ragirl_ray.inference.estimation import Fitted
 from ragirl_ray.inference.evidence.agent.environment import (
@@ -88,16 +88,11 @@ def _imported(name: Any) -> Any:
     """A policy, or a class or function with no arguments that makes one."""
     if not isinstance(name, str) or ":" not in name:
         raise InputError(f"--agent takes package.module:name, not {name!r}.")
-    try:
-        with importing_here():
-            found: Any = pkgutil.resolve_name(name)
-            own = player_of(found)
-            makes = bool(own and own.ask is found and takes_nothing(found))
-            found = found() if makes else found
-    except InputError:
-        raise
-    except Exception as error:  # the user's own code may raise anything
-        raise InputError(f"{name} cannot be loaded: {type(error).__name__}: {error}") from error
+    with users_code(f"{name} cannot be loaded"), importing_here():
+        found: Any = pkgutil.resolve_name(name)
+        own = player_of(found)
+        makes = bool(own and own.ask is found and takes_nothing(found))
+        found = found() if makes else found
     if not player_of(found):
         raise InputError(f"--agent {name} is a {type(found).__name__}, which is no policy.")
     return found

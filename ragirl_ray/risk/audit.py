@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.risk.base import Measure, Quadratic
 from ragirl_ray.risk.gamble import Gamble, Number
 from ragirl_ray.risk.interface import Preference, Values
@@ -20,14 +20,9 @@ NAMES, NUDGE = ("first", "second"), 1e-6
 
 def audit(preference: Preference) -> None:
     """Raises an InputError that names the first fault."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            fault = next((fault for holds, fault in _claims(preference) if not holds), None)
-    except Exception as error:  # the user's own code may raise anything
-        raise InputError(
-            f"{preference.label} failed on test outcomes, which may be batched: "
-            f"{type(error).__name__}: {error}"
-        ) from error
+    failed = f"{preference.label} failed on test outcomes, which may be batched"
+    with users_code(failed), warnings.catch_warnings(action="ignore"):
+        fault = next((fault for holds, fault in _claims(preference) if not holds), None)
     if fault:
         raise InputError(f"{preference.label} cannot be trusted: {fault}.")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.sweep.source import search_first
 
 
@@ -20,10 +20,8 @@ def make_callbacks(entries: list[Any], home: Path) -> list[Any]:
     callbacks = []
     for place, entry in enumerate(entries):
         named = {entry: None} if isinstance(entry, str) else entry
-        try:
+        with users_code(f"callbacks[{place}]"):
             made = _built(named, Callback) if isinstance(named, Mapping) else [entry]
-        except Exception as error:  # the user's own code may raise anything
-            raise InputError(f"callbacks[{place}]: {type(error).__name__}: {error}") from error
         if not made or not all(isinstance(each, Callback) for each in made):
             raise InputError(
                 f"callbacks[{place}] must name a subclass of ray.tune.Callback, as "

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from ragirl_ray import envs
 from ragirl_ray.envs.making import CREATORS
 from ragirl_ray.envs.spec import MOST_OBSERVED, SIBLINGS
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.experts.ppo.settings import MOST_PIXELS, PPOExpert
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.risk import measure
@@ -159,10 +159,8 @@ def _environment(experiment: Experiment, folder: Path) -> tuple[envs.EnvSpec, So
     refuse_grouped("env_options", options, spec.options)
     if not spec.users_code:
         return spec, Source()
-    try:
+    with users_code(f"env: {spec.name} failed to run"):
         behaviour = behaviour_of(spec, opened)
-    except Exception as error:  # the user's own code may raise anything
-        raise InputError(f"env: {spec.name} failed to run: {error!r}") from error
     return spec, replace(source_of(spec), behaviour=tuple(behaviour.items()))
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.inference.evidence.agent.answers import Gaussian, chances_of, gaussian_of
 
 MEMORY = "policy: it is recurrent, and ragirl reads only agents that act on what they now see."
@@ -60,15 +60,9 @@ class Player:
         return gaussian_of(self._asked(rows))
 
     def _asked(self, rows: np.ndarray) -> Any:
-        try:
+        asked = f"an array of {len(rows)} observations, each of {rows.shape[1]} number(s)"
+        with users_code(f"policy: it failed on {asked}"):
             return self.ask(rows.copy())  # it may write in them
-        except InputError:
-            raise
-        except Exception as error:  # the user's own code may raise anything
-            raise InputError(
-                f"policy: it failed on an array of {len(rows)} observations, each of "
-                f"{rows.shape[1]} number(s): {type(error).__name__}: {error}"
-            ) from error
 
 
 def player_of(policy: Any) -> Player | None:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.errors import InputError
+from ragirl_ray.errors import InputError, users_code
 from ragirl_ray.inference.evidence.agent.actors import Acting, Manner, directions
 from ragirl_ray.inference.evidence.agent.environment import Batch, Stage
 from ragirl_ray.inference.evidence.agent.exploration import (
@@ -77,13 +77,8 @@ class Play:
     def _shard(self, batch: Batch, number: int) -> tuple[Shard, np.ndarray]:
         """Also gives the observations as the batch does."""
         acting = Acting(self.player, batch, self.manner)
-        try:
+        with users_code(f"env: {self.stage.spec.name} failed"):
             run = batch.run(acting, (self.seed, number))
-        except InputError:
-            raise
-        except Exception as error:  # the user's own code may raise anything
-            name = self.stage.spec.name
-            raise InputError(f"env: {name} failed: {type(error).__name__}: {error}") from error
         kept = {name: acting.rows(name, run.lengths) for name in acting.tape}
         observations = np.array(batch.as_logged(run.observations), np.float32, order="C")
         episodes = replace(
