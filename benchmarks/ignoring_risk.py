@@ -13,10 +13,9 @@ import numpy as np
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
-from ragirl_ray import envs, mdp
+from ragirl_ray import envs, mdp, run_sweep
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
-from ragirl_ray.sweep import run_sweep
 from ragirl_ray.sweep.job import find_job, read_job
 
 METHODS = ("gmm", "girl", "neutral-girl", "maxent", "trajectory-lp")

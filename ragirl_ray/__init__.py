@@ -11,7 +11,7 @@ _HOMES = {
     "infer": "inference",
     "load": "fitted",
     "recover": "sweep.recovery",
-    "run_sweep": "sweep",
+    "run_sweep": "sweep.driver",
     "simulate": "fitted",
 }
 __all__ = list(_HOMES)

@@ -12,7 +12,8 @@ from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.fitted.chooser import Rows, agent_of, chances_of, chances_with_offsets
 from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.inference import design, stored
-from ragirl_ray.inference.reading import check_discount, covariates_of
+from ragirl_ray.inference.estimators.population import effect_columns
+from ragirl_ray.inference.reading import check_discount
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.readers.arrays import from_arrow
 from ragirl_ray.readers.expressions import Scope
@@ -39,7 +40,7 @@ class Predictor:
 
     @property
     def covariates(self) -> tuple[str, ...]:
-        return tuple(covariates_of(self.saved.model.options.get("effect", ())))
+        return tuple(effect_columns(self.saved.model.options.get("effect", ())))
 
     def chances(self, log: Any, table: Table, columns: Columns) -> np.ndarray:
         """[row, label], for the rows of `log` that `columns` keep, which `table` holds."""

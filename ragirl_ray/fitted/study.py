@@ -13,9 +13,9 @@ from ragirl_ray.fitted.chooser import Rows, agent_of, chances_with_offsets, popu
 from ragirl_ray.fitted.saved import Saved, caveats
 from ragirl_ray.inference import design as designs
 from ragirl_ray.inference import stored
-from ragirl_ray.inference.estimators.population import Population
+from ragirl_ray.inference.estimators.population import Population, effect_columns
 from ragirl_ray.inference.options import Options, numbers
-from ragirl_ray.inference.reading import check_discount, covariates_of
+from ragirl_ray.inference.reading import check_discount
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.model import Agent, Problem
 from ragirl_ray.readers.arrays import from_arrow
@@ -162,7 +162,7 @@ def _likeliest(problem: Problem, values: Mapping[str, float]) -> preferences.Pre
 
 def _read_design(source: Any, task: Task, options: Options) -> tuple[Unrolled, pa.Table]:
     """A design that lacks the column of people is each person's."""
-    covariates = covariates_of(options.effect)
+    covariates = effect_columns(options.effect)
     columns = replace(options.columns, action=(), by=None, carry=tuple(covariates))
     scope = open_log(source, task, columns)
     if columns.cluster and not scope.table.find(who := columns.cluster) and who == name_of(who):

@@ -12,6 +12,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.checks.odds import MOST_IMPOSSIBLE
 from ragirl_ray.inference.estimators.euler.costs import COSTS
+from ragirl_ray.inference.estimators.population import effect_columns
 from ragirl_ray.inference.evidence import Evidence, Odds, People, Sample
 from ragirl_ray.inference.evidence.agent.players import Player
 from ragirl_ray.inference.evidence.cloning.known import outputs_of
@@ -38,7 +39,7 @@ class Reading:
 
 
 def read_evidence(source: Any, options: Options) -> Reading:
-    covariates = covariates_of(options.effect)
+    covariates = effect_columns(options.effect)
     columns = replace(options.columns, carry=(*covariates, *options.probability))
     if options.task:
         return _under_task(source, options.task, options, columns, covariates)
@@ -157,13 +158,3 @@ def _logged_probabilities(columns: pa.Table, episodes: Episodes, labels: tuple) 
 
 def _findings(notes: Iterable[str], doubts: Iterable[str]) -> tuple[Finding, ...]:
     return *map(Reason.OUTCOME.found, doubts), *(note("read", each) for each in notes)
-
-
-def covariates_of(effects: tuple[str, ...]) -> list[str]:
-    if not effects:
-        return []
-    from ragirl_ray.inference.estimators.population import (
-        effect_columns,  # its formula library is slow
-    )
-
-    return effect_columns(effects)

@@ -6,7 +6,6 @@ from typing import Any
 
 import ray
 
-from ragirl_ray.store.lock import BEAT_SECONDS
 from ragirl_ray.sweep import tasks
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.tasks import Failure
@@ -22,26 +21,25 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
         stored = "invert" in stages and work.status.shards_done
         if work.trained and ("sample" in stages or stored):
             waiting.extend((work, index) for index in range(work.plan.shards))
-    running: dict[Any, Step] = {}
-    try:
-        while waiting or running:
-            # So few that an inversion follows its shards, yet a queue for an autoscaler to see.
-            room = 2 * ray.cluster_resources().get("CPU", 0) + 2
-            while waiting and len(running) < room:
-                if (step := waiting.popleft())[0].status.stage != "failed":
-                    running[_submit(*step)] = step
-            for done in ray.wait(list(running), timeout=BEAT_SECONDS)[0]:
-                work, index = running.pop(done)
-                if _landed(work, index, tasks.outcome(done), display) and "invert" in stages:
-                    waiting.appendleft((work, None))
-            works[0].files.folder.guard()
-            display.update()
-    finally:
-        for reference in running:
-            ray.cancel(reference, force=True)
+
+    def room() -> float:
+        """So few that an inversion follows its shards, yet a queue for an autoscaler to see."""
+        return 2 * ray.cluster_resources().get("CPU", 0) + 2
+
+    def beat() -> None:
+        works[0].files.folder.guard()
+        display.update()
+
+    with tasks.completed(waiting, _submit, room, beat) as ended:
+        for (work, index), outcome in ended:
+            if _landed(work, index, outcome, display) and "invert" in stages:
+                waiting.appendleft((work, None))
 
 
-def _submit(work: Work, index: int | None) -> Any:
+def _submit(step: Step) -> Any:
+    work, index = step
+    if work.status.stage == "failed":
+        return None
     plan, trained = work.plan, work.trained
     assert trained
     where: dict[str, Any] = {"bundle": plan.resources.task.bundle, "source": plan.source}

@@ -2,8 +2,11 @@
 
 import pickle
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,13 +27,11 @@ from ragirl_ray.store.results import table_csv
 from ragirl_ray.sweep.cluster import connect, resolve_address
 from ragirl_ray.sweep.progress import LINE_SECONDS
 from ragirl_ray.sweep.source import Source, source_of_preferences
-from ragirl_ray.sweep.tasks import Failure, outcome, submit
+from ragirl_ray.sweep.tasks import Failure, completed, submit
 from ragirl_ray.terminal import Terminal
 
 RECOVERY = "recovery.csv"
 MOST_REPLICATIONS = 100_000
-MOST_WAITING = 2_000  # tasks; an autoscaler sizes the cluster by those that it sees
-
 _refits = TypeAdapter(list[Refit])
 
 
@@ -68,11 +69,12 @@ def run_recovery(
     with claim(out, record) as run:
         done = _stored(run, shelf, replications)
         if waiting := [number for number in range(replications) if number not in done]:
-            with connect(address, cpus, dashboard=False):
-                made = _made(study, size, seed, waiting)
-                for number, refits in _shown(made, len(done), replications, quiet):
-                    run.write(f"{shelf}/{number}.json", _refits.dump_json(refits))
-                    done[number] = refits
+            with connect(address, cpus, dashboard=False), _made(study, size, seed, waiting) as made:
+                for number, found in _shown(made, len(done), replications, quiet):
+                    if isinstance(found, Failure):  # leaving it out would bias the rest
+                        raise WorkError(f"Replication {number} failed: {found.message}")
+                    run.write(f"{shelf}/{number}.json", _refits.dump_json(found))
+                    done[number] = found
         ordered = [done[number] for number in range(replications)]
         publish(run, {RECOVERY: table_csv(table := scored(study, ordered))})
     return table, study.notes + advice(table, ordered)
@@ -114,24 +116,11 @@ def _stored(folder: Folder, shelf: str, count: int) -> dict[int, list[Refit]]:
     return done
 
 
-def _made(study: Study, size: Size, seed: int, numbers: list[int]) -> Iterator[tuple[int, Any]]:
-    """The replications as they finish. Leaving out one that fails would bias the rest."""
-    shared, waiting = ray.put(pickle.dumps(study)), numbers[::-1]
-    source = _source(study)
-    running: dict[Any, int] = {}
-    try:
-        while waiting or running:
-            while waiting and len(running) < MOST_WAITING:
-                number = waiting.pop()
-                running[submit("recover", _run, shared, size, seed, number, source=source)] = number
-            for task in ray.wait(list(running), timeout=1)[0]:
-                number = running.pop(task)
-                if isinstance(found := outcome(task), Failure):
-                    raise WorkError(f"Replication {number} failed: {found.message}")
-                yield number, found
-    finally:
-        for task in running:
-            ray.cancel(task)
+def _made(study: Study, size: Size, seed: int, numbers: list[int]) -> AbstractContextManager:
+    """The replications as they finish."""
+    shared, source = ray.put(pickle.dumps(study)), _source(study)
+    start = partial(submit, "recover", _run, shared, size, seed, source=source)
+    return completed(deque(numbers), start)
 
 
 def _run(study: bytes, size: Size, seed: int, number: int) -> list[Refit]:

@@ -1,11 +1,10 @@
 """The published methods' experiments, as concurrent Ray tasks."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from functools import partial
 
 import numpy as np
-import ray
-from ray.exceptions import RayError
 
 from ragirl_ray import risk
 from ragirl_ray.classic.experiments import (
@@ -19,8 +18,13 @@ from ragirl_ray.classic.experiments import (
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import WorkError
 from ragirl_ray.estimates import Fit
+from ragirl_ray.inference.estimation import estimate
+from ragirl_ray.inference.evidence import Evidence, Sample
+from ragirl_ray.inference.evidence.odds.supplied import Finite
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Problem
 from ragirl_ray.sweep.cluster import connect
+from ragirl_ray.sweep.tasks import Failure, completed, submit
 
 
 def experiments(seed: int) -> dict[str, Callable[[], Finished]]:
@@ -37,35 +41,22 @@ def experiments(seed: int) -> dict[str, Callable[[], Finished]]:
 
 def fit_shortfall(task: FiniteMDP, episodes: Episodes) -> Fit:
     """By likelihood, with the rewards and the odds known, as Ratliff and Mazumdar have them."""
-    from ragirl_ray.inference.estimation import estimate
-    from ragirl_ray.inference.evidence import Evidence, Sample
-    from ragirl_ray.inference.evidence.odds.supplied import Finite
-    from ragirl_ray.model.problem import Problem
-
     problem = Problem(task.feature_names, risky_grid.GAMMA, {"weight:payoff": 1.0})
     odds = Finite(task, np.arange(task.states, dtype=float)[:, None], stated=True)
     evidence = Evidence(Sample.of(episodes), problem, odds=odds)
     return estimate(evidence, [risk.preference("shortfall")], ["likelihood"]).result.fits[0]
 
 
-def _run(experiment: Callable[[], Finished]) -> Finished:
-    return experiment()
-
-
 def reproduce(
     chosen: Mapping[str, Callable[[], Finished]], address: str | None = None
 ) -> Generator[tuple[str, Finished], None, None]:
     """Each experiment's name and outcome as it finishes. Failures are raised after the rest."""
-    task, failures = ray.remote(_run), []
-    with connect(address):
-        # Later experiments tend to be longer, so they start first.
-        running = {task.options(name=n).remote(chosen[n]): n for n in reversed(list(chosen))}
-        while running:
-            (done,), _ = ray.wait(list(running))
-            name = running.pop(done)
-            try:
-                yield name, ray.get(done)
-            except RayError as error:
-                failures.append(f"The experiment {name} failed: {getattr(error, 'cause', error)}")
+    names, failures = deque(reversed(list(chosen))), []  # later ones tend to be longer
+    with connect(address), completed(names, lambda name: submit(name, chosen[name])) as ended:
+        for name, outcome in ended:
+            if isinstance(outcome, Failure):
+                failures.append(f"The experiment {name} failed: {outcome.message}")
+            else:
+                yield name, outcome
     if failures:
         raise WorkError("\n".join(failures))

@@ -1,10 +1,12 @@
 """What Ray tasks do. Each may be run again, and none imports torch or returns an episode."""
 
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import ray
@@ -18,6 +20,7 @@ from ragirl_ray.experts.health import training_warnings
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.store.experts import ExpertFiles, Trained
 from ragirl_ray.store.folder import DiskFull
+from ragirl_ray.store.lock import BEAT_SECONDS
 from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.inversion import invert_expert, route
 from ragirl_ray.sweep.job import Bundle
@@ -26,8 +29,11 @@ from ragirl_ray.sweep.sampling import returns_of, sample_shard
 from ragirl_ray.sweep.scores import Goal, Score, scores
 from ragirl_ray.sweep.source import Source
 
+MOST_SUBMITTED = 2_000  # tasks; an autoscaler sizes the cluster by those that it sees
 RETRIES = 3  # of a trial or task whose process or node died
 LOST = "Its process kept dying. Is a node short of memory? Run the same command again to retry."
+
+Piece = TypeVar("Piece")
 
 
 class Failure(NamedTuple):
@@ -51,11 +57,43 @@ def submit(
     bundle: Bundle | None = None,
     source: Source | None = None,
 ) -> Any:
-    """Starts a Ray task, with a user's `source` importable in it. `outcome` gives what it made."""
+    """Starts a Ray task, with a user's `source` importable in it."""
     custom = dict(bundle or {"CPU": 1})
     needs = {"num_cpus": custom.pop("CPU"), "memory": custom.pop("memory", None)}
     task = _guarded.options(name=name, resources=custom, **needs)
     return task.remote(source or Source(), work, *arguments)
+
+
+@contextmanager
+def completed(
+    waiting: deque[Piece],
+    start: Callable[[Piece], Any],
+    room: Callable[[], float] = lambda: MOST_SUBMITTED,
+    beat: Callable[[], None] = lambda: None,
+) -> Iterator[Iterator[tuple[Piece, Any]]]:
+    """Gives each piece of work as it ends, with what its task returned or a `Failure`.
+
+    `start` submits a piece, or skips it by returning None. At most `room()` are submitted at once,
+    and more may join `waiting` meanwhile. `beat` is called every few seconds. Leaving the block
+    cancels the rest.
+    """
+    running: dict[Any, Piece] = {}
+
+    def ended() -> Iterator[tuple[Piece, Any]]:
+        while waiting or running:
+            most = room()
+            while waiting and len(running) < most:
+                if (task := start(piece := waiting.popleft())) is not None:
+                    running[task] = piece
+            for task in ray.wait(list(running), timeout=BEAT_SECONDS)[0]:
+                yield running.pop(task), outcome(task)
+            beat()
+
+    try:
+        yield ended()
+    finally:
+        for task in running:
+            ray.cancel(task, force=True)
 
 
 def outcome(task: Any) -> Any:

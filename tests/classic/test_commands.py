@@ -129,6 +129,6 @@ def test_reproduce_gives_the_papers_results(tmp_path):
 
 def test_a_failed_experiment_is_named_after_the_others_finish():
     finished = []
-    with pytest.raises(WorkError, match="broken failed: division by zero"):
+    with pytest.raises(WorkError, match="broken failed: ZeroDivisionError: division by zero"):
         finished.extend(name for name, _ in reproduce({"grid": grid.run, "broken": lambda: 1 / 0}))
     assert finished == ["grid"]
