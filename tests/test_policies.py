@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from ragirl_ray.policies import CHUNK, Policy
-from ragirl_ray.policies.activation import tanh
+from ragirl_ray.policies.dense import outer, product
 
 
 def network(gaussian):
@@ -89,13 +89,26 @@ def test_the_boxed_density_is_that_of_the_draws_and_its_slopes_are_right():
         assert (moved - log_density[:9]) / 1e-6 == pytest.approx(slopes[output, :9], abs=1e-3)
 
 
-def test_the_compiled_tanh_is_right_to_rounding_and_keeps_to_its_part_of_an_array(monkeypatch):
-    monkeypatch.setattr("ragirl_ray.policies.activation.NUMPY_IS_QUICK", False)
-    sizes = np.geomspace(1e-30, 30, 3 * 9_001, dtype="f4").reshape(3, -1)
-    whole = np.concatenate([sizes, -sizes])
-    whole[0, 1:4] = np.inf, -np.inf, np.nan
-    expected = whole.astype(float)
-    expected[:, 1:-1] = np.tanh(expected[:, 1:-1])
-    tanh(whole[:, 1:-1])
+def test_the_compiled_tanh_is_right_to_rounding_and_keeps_to_its_part_of_an_array():
+    sizes = np.geomspace(1e-30, 30, 9_001, dtype="f4")
+    sums = np.hstack([np.array([np.inf, -np.inf, np.nan], "f4"), sizes, -sizes])[None]
+    whole, expected = np.full((2, 3, sums.size + 2), 7.0)
+    whole, expected[1, 1:-1] = whole.astype("f4"), np.tanh(sums.astype(float))
+    product(np.ones((1, 1), "f4"), sums, whole[1:2, 1:-1], squash=True)
     assert "ragirl_ray.policies.compiled" in sys.modules
     np.testing.assert_allclose(whole, expected, rtol=5e-7)
+
+
+@pytest.mark.parametrize("units", [1, 6, 64, 67, 130])
+@pytest.mark.parametrize("rows", [3, 256, 333])
+def test_compiled_products_are_numpys_in_any_size_and_layout(units, rows):
+    rng = np.random.default_rng(0)
+    matrix, inputs, slopes = (
+        rng.standard_normal(shape, "f4") for shape in [(13, units), (13, rows), (units, rows)]
+    )
+    for laid in (np.array, np.asfortranarray, lambda x: np.repeat(x, 2, 0)[::2], np.float64):
+        exact = inputs.astype(float)
+        assert product(matrix.T, laid(inputs)) == pytest.approx(matrix.T @ exact, abs=1e-5)
+        assert outer(laid(slopes), laid(inputs)) == pytest.approx(slopes @ exact.T, abs=1e-4)
+    with pytest.raises(ValueError, match="mismatch"):
+        product(matrix.T, inputs[1:])

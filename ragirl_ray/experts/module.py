@@ -14,7 +14,7 @@ from ragirl_ray.policies import Policy
 WIDTH = 64
 PULLED_ROWS = 1_000  # at once, so that their layers and slopes stay in the processor's cache
 OUTPUTS = "outputs"  # the head's, as `policies.Policy` defines them
-SLOTS = "slots"  # each row's place among the batch's embeddings
+SLOTS = "slots"  # each row's place among the embeddings or outputs that the runner kept
 
 
 class PolicyModule(TorchRLModule):
@@ -45,17 +45,24 @@ class PolicyModule(TorchRLModule):
             self.head.weight += torch.tensor(self.opening.head[:, :-1])
             self.head.bias[:] = 0
 
+    @property
+    def arrays(self) -> list[torch.Tensor]:
+        """As `parameters`, whose walk through the modules is slow."""
+        return [
+            p for part in (self.first, self.second, self.head) for p in (part.weight, part.bias)
+        ]
+
     def outputs(self, observations: torch.Tensor) -> torch.Tensor:
         return self._forward({Columns.OBS: observations})[OUTPUTS]
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        outputs = _Network.apply(self, batch, *self.parameters())
+        outputs = _Network.apply(self, batch, *self.arrays)
         inputs = outputs if self.opening.gaussian else torch.nn.functional.pad(outputs, (1, 0))
         return {OUTPUTS: outputs, Columns.ACTION_DIST_INPUTS: inputs}
 
     def matrices(self) -> list[np.ndarray]:
         """Each layer's weights beside its bias, head last. The first takes `scaled` rows."""
-        return joined([parameter.detach() for parameter in self.parameters()])
+        return joined([parameter.detach() for parameter in self.arrays])
 
     def scaled(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self.centre.numpy()) / self.spread.numpy()
@@ -86,7 +93,7 @@ class PolicyModule(TorchRLModule):
     def assign(self, matrices: list[np.ndarray]) -> None:
         """Sets the last layers, one for each matrix."""
         values = _parted(matrices)
-        for parameter, value in zip(list(self.parameters())[-len(values) :], values, strict=True):
+        for parameter, value in zip(self.arrays[-len(values) :], values, strict=True):
             parameter.copy_(value)
 
 
@@ -95,7 +102,10 @@ class _Network(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, module: PolicyModule, batch: dict[str, Any], *_: Any) -> torch.Tensor:
-        ctx.module, ctx.batch, policy = module, batch, module.policy()
+        ctx.module, ctx.batch = module, batch
+        if OUTPUTS in batch:  # every layer moves, so the batch is of these very weights
+            return torch.from_numpy(batch[OUTPUTS].numpy().T.take(batch[SLOTS].numpy(), 1).T)
+        policy = module.policy()
         if Columns.EMBEDDINGS in batch:  # the runner has been through the hidden layers
             ctx.basis, ctx.slots = batch[Columns.EMBEDDINGS].numpy().T, batch[SLOTS].numpy()
             return torch.from_numpy((policy.head @ ctx.basis).take(ctx.slots, 1).T)
@@ -105,12 +115,14 @@ class _Network(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *of_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        module, slopes = ctx.module, of_outputs[0].numpy().T
+        module, slopes = ctx.module, np.ascontiguousarray(of_outputs[0].numpy().T)
         if module.first.weight.requires_grad:
-            policy, seen, pulls = module.scaled_policy(), ctx.batch[Columns.OBS].numpy(), []
+            policy, pulls = module.scaled_policy(), []
+            seen = np.ascontiguousarray(ctx.batch[Columns.OBS].numpy().T)
             rows = np.flatnonzero(slopes.any(0))
             for part in np.array_split(rows, len(rows) // PULLED_ROWS + 1):
-                pulls.append(policy.tangent(module.scaled(seen[part])).pull(slopes[:, part]))
+                tangent = policy.tangent(module.scaled(seen.take(part, 1).T))
+                pulls.append(tangent.pull(slopes.take(part, 1)))
             found = _parted([sum(layer) for layer in zip(*pulls, strict=True)])
         else:
             placed = np.zeros((len(slopes), ctx.basis.shape[1]), slopes.dtype)

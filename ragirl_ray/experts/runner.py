@@ -1,6 +1,6 @@
 """An RLlib runner that steps all copies at once, with no episode objects or connectors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from ragirl_ray.envs import BatchedEnv
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.experts.module import SLOTS
+from ragirl_ray.experts.module import OUTPUTS, SLOTS
 from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
 
@@ -70,10 +70,10 @@ class LockstepRunner(EnvRunner, Checkpointable):
         if self.inputs is None:
             rows = self.env.horizon * self.env.num_envs
             self.inputs = np.empty((policy.head.shape[1], rows), np.float32)
-        recorder = _Recorder(policy, self.inputs)
+        recorder = _Recorder(policy, None if exploring else self.inputs)
         env = self.exploring_env if exploring else self.env
         episodes = rollout(env, recorder, seed, spread=True)
-        return to_batch([episodes], self.inputs[:, : recorder.filled])
+        return to_batch([episodes], recorder.columns(episodes))
 
     def share(self, policy: Policy, seed: tuple[int, ...], exploring: bool) -> Episodes:
         """This runner's part of a batch.
@@ -100,38 +100,45 @@ class LockstepRunner(EnvRunner, Checkpointable):
 
 @dataclass
 class _Recorder:
-    """Acts as the policy does, and keeps the head's inputs."""
+    """Acts as the policy does, and keeps the head's inputs, or else only its outputs."""
 
     policy: Policy
-    inputs: np.ndarray  # [unit + 1, step * episode]
-    filled: int = 0
+    inputs: np.ndarray | None  # [unit + 1, step * episode]
+    outputs: list[np.ndarray] = field(default_factory=list)
 
     def act(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        first, self.filled = self.filled, self.filled + len(observations)
-        _, outputs = self.policy.forward(observations, self.inputs[:, first : self.filled])
-        return self.policy.draw(outputs, rng)
+        first = len(self.outputs) * (count := len(observations))
+        room = None if self.inputs is None else self.inputs[:, first : first + count]
+        self.outputs.append(self.policy.forward(observations, room)[1])
+        return self.policy.draw(self.outputs[-1], rng)
+
+    def columns(self, episodes: Episodes) -> dict[str, np.ndarray]:
+        """Step after step, with each row's place in them: reordering would cost what they save."""
+        owners = np.repeat(np.arange(len(episodes)), episodes.lengths)
+        slots = {SLOTS: episodes.steps * len(episodes) + owners}
+        if self.inputs is None:
+            return slots | {OUTPUTS: np.hstack(self.outputs).T}
+        return slots | {Columns.EMBEDDINGS: self.inputs[:, : len(self.outputs) * len(episodes)].T}
 
 
-def to_batch(parts: list[Episodes], inputs: np.ndarray | None = None) -> MultiAgentBatch:
-    """Episodes as RLlib's learners take them. A single part shares its memory and `inputs`."""
+def to_batch(
+    parts: list[Episodes], recorded: dict[str, np.ndarray] | None = None
+) -> MultiAgentBatch:
+    """Episodes as RLlib's learners take them. With `recorded`, a single part shares its memory."""
     names = {
         Columns.OBS: "observations",
         Columns.ACTIONS: "actions",
         Columns.T: "steps",
         FEATURES: "features",
     }
-    if inputs is None:
+    if recorded is None:
         columns = {
             key: np.ascontiguousarray(np.concatenate([getattr(part, name) for part in parts]))
             for key, name in names.items()
         }
     else:
         (episodes,) = parts
-        columns = {key: getattr(episodes, name) for key, name in names.items()}
-        owners = np.repeat(np.arange(len(episodes)), episodes.lengths)
-        columns[SLOTS] = episodes.steps * len(episodes) + owners
-        # Step after step: reordering them would cost what they save.
-        columns[Columns.EMBEDDINGS] = inputs.T
+        columns = {key: getattr(episodes, name) for key, name in names.items()} | recorded
     batch = SampleBatch({name: torch.from_numpy(values) for name, values in columns.items()})
     return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(columns[Columns.T]))
 

@@ -13,8 +13,8 @@ import safetensors.numpy
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.policies import continuous
-from ragirl_ray.policies.activation import tanh
 from ragirl_ray.policies.body import Body
+from ragirl_ray.policies.dense import product
 from ragirl_ray.policies.tangent import Tangent
 
 CHUNK = 2_500  # rows; this many keep the inner layers in the processor's cache
@@ -66,7 +66,7 @@ class Policy:
         for first in range(0, count, CHUNK):
             rows, part = observations[first : first + CHUNK], np.s_[:, first : first + CHUNK]
             self._fill([*(x[:, : len(rows)] for x in inner), basis[part]], rows)
-            np.matmul(self.head, basis[part], out=outputs[part])
+            product(self.head, basis[part], outputs[part])
         return basis, outputs
 
     def tangent(self, observations: np.ndarray) -> Tangent:
@@ -83,8 +83,7 @@ class Policy:
         if self.masked:
             inputs[-1][-1 - self._masks : -1] = 1 - observations.T[-self._masks :]
         for layer, below, above in zip(self.hidden, inputs, inputs[1:], strict=False):
-            sums = np.matmul(layer, below, out=above[: len(layer)])
-            tanh(sums)
+            product(layer, below, above[: len(layer)], squash=True)
 
     def basis(self, observations: np.ndarray) -> np.ndarray:
         return self.forward(observations)[0]
