@@ -216,10 +216,11 @@ def _without_weights(fit: Fit) -> Fit:
         bare = {"parameter": row.parameter, "estimate": None, "truth": row.truth}
         return Estimate.model_validate(bare | {"verdict": verdict, "reason": reason})
 
-    people = [
-        p.model_copy(update={"estimates": list(map(hidden, p.estimates))}) for p in fit.people
-    ]
-    return fit.model_copy(update={"estimates": list(map(hidden, fit.estimates)), "people": people})
+    def within(holder: Any) -> Any:
+        return holder.model_copy(update={"estimates": list(map(hidden, holder.estimates))})
+
+    parts = {name: list(map(within, getattr(fit, name))) for name in ("people", "departures")}
+    return within(fit).model_copy(update=parts)
 
 
 _TEXT, _NUMBER = pa.string(), pa.float64()

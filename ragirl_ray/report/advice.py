@@ -88,7 +88,7 @@ def _cure(result: Result, fit: Fit, row: Estimate, run: Commands) -> Step:
         )
         return Step(f"Check that {model} the choice, or try another --risk.")
     if (by := run.settings.get("by")) and not fit.people:
-        if not _has_odds(fit):
+        if not _takes_people(fit, run):
             return Step("To pool the groups, leave out --by.", run.again(without=["--by"]))
         words = f"To pool the groups, give --person {shlex.quote(by)} in place of --by."
         return Step(words, _by_person(by, run))
@@ -136,7 +136,7 @@ def _onwards(results: list[Result], run: Commands) -> Step:
 
 def _further(result: Result, fit: Fit, run: Commands) -> Step:
     done, cluster = "Report the estimates below.", run.settings.get("cluster")
-    if (unit := cluster or run.settings.get("by")) and _has_odds(fit) and not fit.people:
+    if (unit := cluster or run.settings.get("by")) and _takes_people(fit, run) and not fit.people:
         words = (
             f"{done} If {column_name(unit)} names people, --person {shlex.quote(unit)} in place of "
             f"{'--cluster' if cluster else '--by'} estimates each one and how much they differ."
@@ -152,9 +152,10 @@ def _further(result: Result, fit: Fit, run: Commands) -> Step:
 
 def _by_person(unit: str, run: Commands) -> str:
     by = ["--by"] * (run.settings.get("by") == unit)
-    return run.again("--person", unit, without=[*by, "--cluster", "--method"])
+    of_gradients = "--method", "--policy", "--probability", "--agent"
+    return run.again("--person", unit, without=[*by, "--cluster", *of_gradients])
 
 
-def _has_odds(fit: Fit) -> bool:
-    """--person needs them."""
-    return fit.gradients in ("stated", "supplied", "counted")
+def _takes_people(fit: Fit, run: Commands) -> bool:
+    """--person needs the odds, and does not choose among candidates."""
+    return fit.gradients in ("stated", "supplied", "counted") and not run.settings.get("candidate")

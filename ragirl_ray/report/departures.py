@@ -1,8 +1,9 @@
 """What else would explain the behaviour, in words and as a table."""
 
 from ragirl_ray.estimates import Departure, Estimate, Fit
-from ragirl_ray.report.findings import foremost, held, settled, side
+from ragirl_ray.report.findings import bounds_hold, foremost, held, settled, side
 from ragirl_ray.report.names import neutral, parameter_name
+from ragirl_ray.report.statements import stated
 from ragirl_ray.report.text import figures, listing, number
 
 # By a departure's name or its kind: what it is, and the data that would tell it from an attitude.
@@ -29,7 +30,7 @@ def details(fit: Fit) -> list[str]:
 
 def table(fit: Fit) -> list[list[str]]:
     """The heads, and then a row for each departure."""
-    rows = [row for row in foremost(fit) if not held(row)][:3]
+    rows = _compared(fit)[:3]
     heads = ["Departure", "p", "In the fit", *(parameter_name(row.parameter) for row in rows)]
     return [heads] * bool(fit.departures) + [
         [
@@ -40,6 +41,11 @@ def table(fit: Fit) -> list[list[str]]:
         ]
         for each in fit.departures
     ]
+
+
+def _compared(fit: Fit) -> list[Estimate]:
+    """A row that a check doubts gets no number from another fit either."""
+    return [row for row in foremost(fit) if not held(row) and bounds_hold(row)]
 
 
 def _meaning(departure: Departure) -> tuple[str, str]:
@@ -60,21 +66,23 @@ def _figures(row: Estimate | None) -> str:
 def _freed(fit: Fit, departure: Departure) -> str:
     own = next((row for row in fit.estimates if row.parameter == departure.parameter), None)
     said = f"The data call for {_meaning(departure)[0]}"
-    said += f", so {parameter_name(own.parameter)} was freed: {_figures(own)}." if own else "."
-    before = [other for row in foremost(fit) if (other := _other(departure, row))]
+    if own:
+        size = _figures(own) if settled(own) else stated(own)
+        said += f", so {parameter_name(own.parameter)} was freed: {size}"
+    before = [other for row in _compared(fit) if (other := _other(departure, row))]
     changes = [f"the {parameter_name(row.parameter)} would be {_figures(row)}" for row in before]
-    return f"{said} Without it, {listing(changes)}." if changes else said
+    return f"{said}. Without it, {listing(changes)}." if changes else f"{said}."
 
 
 def _explained_away(fit: Fit, row: Estimate) -> str:
-    """Where the interval excludes the neutral value, but not once some departure is freed."""
+    """Where the interval lies to one side of neutral, but not once some departure is freed."""
     none = neutral(row.parameter)
-    if none is None or side(row) or not side(row, none):
+    if none is None or side(row) or not (own := side(row, none)):
         return ""
     rivals = [
         _meaning(each)
         for each in fit.departures
-        if not each.freed and (other := _other(each, row)) and not side(other, none)
+        if not each.freed and (other := _other(each, row)) and side(other, none) != own
     ]
     what, data = (listing([*dict.fromkeys(each)], "or") for each in zip(*rivals, strict=True))
     return (

@@ -7,6 +7,7 @@ from typing import Any
 
 from ragirl_ray.estimates import Result
 from ragirl_ray.report.text import number, plain
+from ragirl_ray.store.experts import planned_id
 from ragirl_ray.store.record import RunRecord
 
 LONGEST_VALUE, MOST_SETTINGS = 160, 300
@@ -24,6 +25,14 @@ FAULTS = {
     (2, "0.3.0", "infer"): "Its intervals are known to be wrong, and marked ok, for some logs: a "
     "trading book with noise on a cap or a fee, an entropic network, or fewer telling states than "
     "parameters. A population's spreads and effects could be a little too sure.",
+    (2, "0.3.1", "infer"): "Its intervals are known to be wrong, and marked ok, for some logs: a "
+    "greedy agent's, a folder that holds copies, or a chooser who lapses, leans to one option or "
+    "discounts.",
+    **dict.fromkeys(
+        [(2, "0.3.0", "sweep"), (2, "0.3.1", "sweep")],
+        "Its intervals are known to be wrong, and marked ok, for some environments with a "
+        "transition table, and for experts that it called converged while they still improved.",
+    ),
 }
 RERUN = "Run the same command again with this release, before you publish any interval."
 
@@ -53,7 +62,7 @@ def budgets(results: list[Result], resolved: dict[str, Any]) -> list[list[str]]:
     """A heading, and for each expert the settings that a job file may leave to their defaults."""
     rows = [["Expert", "Temperature", "Discount", "Episodes", "Steps trained", "Budget"]]
     for result in results:
-        if own := resolved.get("experts", {}).get(result.expert):
+        if own := resolved.get("experts", {}).get(planned_id(result.expert)):
             trained = result.training[-1].steps if result.training else None
             counts = [f"{count:,}" if count else "" for count in (own["episodes"], trained)]
             exact = [number(own[name], 6) for name in ("temperature", "gamma")]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ragirl_ray.estimates import to_table
+from ragirl_ray.estimates import Departure, to_table
 from ragirl_ray.inference.checks.verdict import judged
 from ragirl_ray.report import page, render
 from ragirl_ray.report.latex import latex
@@ -204,7 +204,7 @@ def test_a_widened_interval_is_drawn_as_reported_beside_its_curve(monkeypatch):
 
 @pytest.mark.parametrize(
     ("made", "release", "warned"),
-    [(1, "0.1.0", True), (1, "0.2.0", True), (2, "0.3.0", True), (2, "7.1.0", False)],
+    [(1, "0.1.0", True), (1, "0.2.0", True), (2, "0.3.1", True), (2, "7.1.0", False)],
 )
 def test_the_page_records_what_made_it_and_warns_of_that_releases_faults(made, release, warned):
     record = RunRecord(
@@ -303,6 +303,7 @@ def test_a_grids_settings_get_their_own_axes_and_each_experts_settings_are_liste
     own = {"temperature": 0.025, "gamma": 0.97, "episodes": 4321, "training": {"max_steps": 7000}}
     own |= {"env": "e"}
     resolved = {"experts": dict.fromkeys((result.expert for result in results), own)}
+    results = [r.model_copy(update={"expert": f"{r.expert}-r0a1b2c"}) for r in results]  # retrained
     record = RunRecord(command="sweep", title="", settings={}, resolved=resolved)
     files = render(results, "", {}, record)
     image = files["figures/grids.svg"]
@@ -310,13 +311,16 @@ def test_a_grids_settings_get_their_own_axes_and_each_experts_settings_are_liste
     found = [result.fits[0]["aversion"] for result in results]
     expected = [e.estimate for e in found if e.verdict == "ok"]
     assert read_off(image, "y", "#0072b2") == pytest.approx(expected, rel=0.01)
-    assert re.search(r"seed1 +0.025 +0.97 +4,321 +23,000,000 +7,000 steps", words(files))
+    assert re.search(r"seed1-r0a1b2c +0.025 +0.97 +4,321 +23,000,000 +7,000 steps", words(files))
 
 
 def test_no_weight_is_shown_while_the_rewards_sign_is_open():
     weights = held("weight:win", -1), estimate(-0.777, -0.8, -0.7, parameter="weight:fee")
     first = doubted(fit(estimate(2, 1, 3), *weights, method="likelihood"), "sign", "Either fits.")
+    lapse = Departure(parameter="lapse", freed=True, estimates=first.estimates)
+    first = first.model_copy(update={"departures": [lapse]})
     result = group(first, judged(fit(estimate(2, 1, 3), *weights)))
+    assert result.unsigned.fits[0].departures[0].estimates[2].estimate is None
     files = render([result], "", {})
     for text in (words(files), files["estimates.tex"].decode(), describe(result)):
         assert not re.search(r"-1\b|-0\.[78]", text)

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from ragirl_ray.estimates import Prediction
+from ragirl_ray.estimates import Departure, Prediction
+from ragirl_ray.inference.checks.verdict import judged
+from ragirl_ray.report import departures
 from ragirl_ray.report.advice import advised
 from ragirl_ray.report.commands import Commands
 from ragirl_ray.report.headline import overview
@@ -292,3 +294,21 @@ def test_a_sign_that_a_tied_fit_leaves_open_is_the_next_step():
     other = fit(estimate(1, 0, 2), risk="entropic", explains="tie")
     text = describe(group(first, doubted(other, "sign", "Give --fix weight:profit=1.")))
     assert "Next: Give --fix weight:profit=1." in text and "Reward = ? * profit" in text
+
+
+def test_a_departure_that_would_turn_the_attitude_round_is_named():
+    lapse = Departure(parameter="lapse", freed=False, estimates=[estimate(-0.2, -0.3, -0.1)])
+    text = describe(group(judged(fit(estimate(0.5, 0.4, 0.6), departures=[lapse]))))
+    assert "could also be 0, given choices made at random" in text
+
+
+def test_a_doubted_estimate_gets_no_number_from_a_departures_fit():
+    lapse = Departure(parameter="lapse", freed=True, estimates=[estimate(0.777, 0.7, 0.8)])
+    found = doubted(fit(estimate(0.5, 0.4, 0.6), departures=[lapse]), "hidden-state", "Why.")
+    assert "0.777" not in describe(group(found)) + str(departures.table(found))
+
+
+def test_people_are_not_suggested_where_candidates_would_refuse_them():
+    results = [group(fit(estimate(0.5, 0.4, 0.6), gradients="counted"))]
+    assert "--person" in next_step(results, {"cluster": "who"})
+    assert "--person" not in next_step(results, {"cluster": "who", "candidate": ["fee"]})
