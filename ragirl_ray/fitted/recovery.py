@@ -109,8 +109,8 @@ def scored(study: Study, replications: list[list[Refit]]) -> pa.Table:
     rows = []
     for place, stage in enumerate(study.stages):
         refits, truth = [each[place] for each in replications], stage.population.truth()
-        own = stage.agent.preference.parameters(stage.mdp.disturbance_names)
-        neutral = {parameter.name: parameter.neutral for parameter in own}
+        own = stage.agent.parameters.values()
+        neutral = {each.name: truth.get(each.like or "", each.neutral) for each in own}
         found = defaultdict(list)
         for estimate in (e for refit in refits for e in _as_planned(refit, truth) if not e.fixed):
             found[estimate.parameter].append(estimate)

@@ -54,12 +54,12 @@ class Saved:
         """
         label = risk and preference(risk).label
         for number, result in enumerate(self.results):
+            if result.error:
+                continue
             fits = [fit for fit in result.fits if label in (None, fit.risk)]
             fits = fits or [fit for fit in result.fits if fit.risk.partition("(")[0] == label]
             if not fits:
                 raise unknown("fit", label, dict.fromkeys(fit.risk for fit in result.fits))
-            if result.error:
-                continue
             spoken = [fit for fit in fits if fit.method == (method or fits[0].method)]
             if not spoken:
                 raise InputError(

@@ -62,6 +62,8 @@ def study_of(
     """From a fit's folder, where `task` and `design` replace its own; or else from those alone."""
     changes = numbers("set", set or {})
     options = {name: value for name, value in options.items() if value not in (None, {}, [], ())}
+    for name in sorted(options.keys() & {"where", "encoding", "decimal"}) if design is None else ():
+        raise InputError(f"--{name} says how to read a --design. Give one, or leave it out.")
     if folder is not None:
         return _fitted(Saved.open(folder), task, design, risk, changes, options)
     if task is None:

@@ -129,6 +129,8 @@ def read_choices(
         rows, marked = order.rows, order.first
     elif task.horizon and columns.action:
         raise InputError("The task has a horizon, so steps must be counted. Give --episode.")
+    elif task.sequential and columns.step:
+        raise InputError("--step orders the rows of each episode. Give --episode too.")
     else:
         keys = [each.codes for each in (cluster, by) if each]
         rows, marked = np.lexsort(keys) if keys else np.arange(len(scope.table)), None

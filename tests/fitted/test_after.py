@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 import ragirl_ray
 from ragirl_ray import InputError
 from ragirl_ray.cli import app
+from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.inference import analysis
 
 GRID = {"gain": np.arange(10, 42, 4).repeat(8), "loss": np.tile(np.arange(5, 21, 2), 8)}
@@ -272,3 +274,17 @@ def test_a_folder_of_the_last_release_opens_and_says_what_it_lacks(name, message
 def test_a_bad_plan_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         ragirl_ray.simulate(design=GRID, **LINEAR, **options)
+
+
+def test_how_to_read_a_design_is_refused_without_one(pooled):
+    with pytest.raises(InputError, match="--where says how to read a --design"):
+        pooled.simulate(where="gain > 20")
+
+
+def test_a_group_that_was_not_fitted_does_not_hide_the_others_preference(pooled):
+    saved = Saved.open(pooled.folder)
+    (result,) = saved.results
+    blank = result.fits[0].model_copy(update={"risk": "entropic"})
+    failed = result.model_copy(update={"error": "Too few.", "fits": [blank]})
+    found = replace(saved, results=[failed, result]).fits("mean-variance")
+    assert [number for number, _, _ in found] == [1]

@@ -88,3 +88,14 @@ def test_ray_gives_what_one_process_does_and_resumes(tmp_path):
     alone = scored(study, [replicate(study, Size(people=3), 0, number) for number in range(5)])
     assert (out / "recovery.csv").read_bytes() == table_csv(alone)
     assert len(list(out.glob("earlier/*/recovery.csv"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "null"), [("discount", 1), ("elevation", 1), ("loss-curvature", 0.8)]
+)
+def test_a_departure_is_told_from_its_own_neutral_value(name, null):
+    values = {"curvature": 0.8, "temperature": 1, name: 0.9}
+    study = study_of(design=GRID, task="coin-flips", risk="prospect", set=values)
+    row = Estimate(parameter=name, estimate=0.9, low=0.7, high=1)
+    (found,) = scored(study, [[Refit(expert="all", estimates=[row], people=1, rows=9)]]).to_pylist()
+    assert (found["null"], found["power"]) == (null, 0)

@@ -130,3 +130,10 @@ def test_the_command_records_itself_and_needs_neither_ray_nor_torch(tmp_path):
     assert record["typed"] == ["ragirl", *words] and record["rows"] == 400
     assert record["settings"]["method"] == ["likelihood"]
     assert set(record["inputs"]) == {"log.csv", "task"}
+
+
+def test_a_step_that_would_order_nothing_is_refused():
+    moves = {"go": {"pays": "x", "next": {"x": "least(x + 1, 2)"}}, "stop": {"pays": 0}}
+    log = {"x": [1, 0], "t": [1, 0], "did": ["stop", "go"]}
+    with pytest.raises(InputError, match="Give --episode too"):
+        evidence(log, task={"options": moves}, action="did", step="t")
