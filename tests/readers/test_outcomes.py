@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from ragirl_ray import infer
 from ragirl_ray.errors import InputError
 from ragirl_ray.readers.logs import Columns, read_log
 
@@ -168,3 +169,15 @@ def test_buses(real_data):
     log = read_log(real_data / "rust/buses.csv", columns)
     buses = log.groups["all"]
     assert (len(buses), buses.actions.sum(), buses.cut_off.all(), log.doubts) == (104, 60, True, [])
+
+
+def test_an_outcome_that_passes_for_news_is_a_misfit():
+    """The trader would have done far better on the day's return, had it been known."""
+    rng, positions = np.random.default_rng(1), np.array([-1, 0, 1])
+    signal = rng.normal(size=5000)
+    worths = 0.3 * signal[:, None] * positions - 0.15 * positions**2
+    held = positions[(worths / 0.1 + rng.gumbel(size=worths.shape)).argmax(1)]
+    log = {"signal": signal, "ret": 0.3 * signal + rng.normal(size=5000), "held": held}
+    options = {"episode_length": 10, "action": "held", "feature": "pnl=held*ret"}
+    found = infer(log, observe=["signal", "ret"], risk="mean-variance", method="gmm", **options)
+    assert set(found["verdict"].to_pylist()) == {"misfit"}
