@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ragirl_ray.cli.options import (
+    Address,
+    Cpus,
     Decimal,
     Effect,
     Encoding,
@@ -53,6 +55,7 @@ def predict(
     """Write a log with the chance of each option in each row."""
     options = _options(locals(), "folder", "log", "out", "overwrite")
 
+    from ragirl_ray.cli.tables import say
     from ragirl_ray.fitted import prediction
     from ragirl_ray.fitted.files import check_file, write_file
     from ragirl_ray.fitted.saved import Saved
@@ -60,7 +63,7 @@ def predict(
     check_file(out, log)
     as_text = out.lower().endswith(".csv")
     table, notes = prediction.predict(Saved.open(folder), paths(log), as_text, **options)
-    _say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
+    say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
 
 
 def simulate(
@@ -86,6 +89,7 @@ def simulate(
     """Write a new log, from a fit or from a task and a design."""
     options = _options(locals(), "folder", "out", "overwrite")
 
+    from ragirl_ray.cli.tables import say
     from ragirl_ray.fitted.files import check_file, write_file
     from ragirl_ray.fitted.run import simulated
     from ragirl_ray.readers.outputs import marked_as_simulated
@@ -93,7 +97,7 @@ def simulate(
     check_file(out, [design] if design else [])
     table, notes = simulated(folder, **options)
     table = marked_as_simulated(table)
-    _say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
+    say(*notes, f"Wrote {len(table):,} rows to {write_file(out, table, overwrite)}")
 
 
 def recover(
@@ -116,14 +120,14 @@ def recover(
     where: Where = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
-    cpus: Annotated[Count, one("N", "Cores for a local Ray. Default: all.")] = None,
-    address: Annotated[One, one("HOST:PORT", "A cluster. Default: RAY_ADDRESS, or local.")] = None,
+    cpus: Cpus = None,
+    address: Address = None,
 ) -> None:
     """Simulate a study many times and fit each, to learn whether it is large enough."""
     options = _options(locals(), "folder", "out")
     options["fix"] = assignments("--fix", fix)
 
-    from ragirl_ray.cli.tables import console, number, table
+    from ragirl_ray.cli.tables import console, number, say, table
     from ragirl_ray.store.folder import Folder
     from ragirl_ray.sweep.recovery import RECOVERY, run_recovery
 
@@ -134,16 +138,9 @@ def recover(
         group = "" if row["expert"] == "all" else f" ({row['expert']})"
         rows.add_row(row["parameter"] + group, *(number(row[name]) for name in shown))
     console().print("", rows, "")
-    _say(*lines, "", f"Every column: {Folder(out).shown(RECOVERY)}")
+    say(*lines, "", f"Every column: {Folder(out).shown(RECOVERY)}")
 
 
 def _options(given: dict[str, Any], *others: str) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if name not in others}
     return options | {"set": assignments("--set", options["set"])}
-
-
-def _say(*lines: str) -> None:
-    from ragirl_ray.cli.tables import console
-
-    for line in lines:
-        console().print(line, soft_wrap=True)

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ragirl_ray.cli.options import Address
+from ragirl_ray.errors import InputError
+
 if TYPE_CHECKING:
     from ragirl_ray.classic.experiments import Finished
     from ragirl_ray.store.folder import Folder
@@ -94,7 +97,6 @@ def envelope(
     """Bound the chances that a cautious expert guards against."""
     from ragirl_ray.classic.envelope import TOLERANCE, recover
     from ragirl_ray.classic.experiments import controller
-    from ragirl_ray.errors import InputError
     from ragirl_ray.readers.arrays_file import read_npz
     from ragirl_ray.report.envelopes import envelope_files
     from ragirl_ray.store.record import file_digest, versions
@@ -128,9 +130,7 @@ def envelope(
 def reproduce(
     out: Out,
     seed: Annotated[int, typer.Option(min=0, help="For the sampled states and trajectories.")] = 0,
-    address: Annotated[
-        str | None, typer.Option(help="A Ray cluster's HOST:PORT. Default: a local Ray.")
-    ] = None,
+    address: Address = None,
 ) -> None:
     """Run the papers' six experiments, and draw what they recover."""
     from ragirl_ray.report.experiments import experiment_files

@@ -33,7 +33,7 @@ def status(
 
 def report(folder: Directory) -> None:
     """Rebuild a folder's report.html, figures and LaTeX table."""
-    from ragirl_ray.cli.tables import console
+    from ragirl_ray.cli.tables import say
     from ragirl_ray.errors import InputError
     from ragirl_ray.report import write_report
     from ragirl_ray.store.folder import Folder
@@ -46,4 +46,4 @@ def report(folder: Directory) -> None:
         raise InputError(f"A recovery study has no report. See {run.shown('recovery.csv')}.")
     with locked(run):
         write_report(run, read_results(run), record)
-    console().print(run.shown("report.html"), soft_wrap=True)
+    say(run.shown("report.html"))

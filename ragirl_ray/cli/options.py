@@ -29,6 +29,8 @@ Encoding = Annotated[One, one("NAME", "The text's encoding, such as cp1251.")]
 Decimal = Annotated[One, one("point|comma", "Where the file is ambiguous.")]
 Fix = Annotated[Many, many("PARAMETER=VALUE", "Hold it, as in aversion=0 or weight:profit=1.")]
 Effect = Annotated[Many, many("'PARAMETER ~ COLUMN + ...'", "Let it depend on these columns.")]
+Cpus = Annotated[int | None, one("N", "Cores for a local Ray. Default: all.")]
+Address = Annotated[One, one("HOST:PORT", "A cluster to join. Default: RAY_ADDRESS, or local.")]
 
 
 def paths(given: list[str]) -> Any:

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from ragirl_ray.cli.options import Address, Cpus, Many, One, one
 from ragirl_ray.errors import InputError
 
 
@@ -14,21 +14,12 @@ def command(*stages: str) -> Callable[..., None]:
     def run(
         job: Annotated[str, Argument(metavar="JOB", help="A YAML file, or a built-in job's name.")],
         out: Annotated[str, Option(metavar="DIR", help="The run folder: a path or an s3:// URI.")],
-        seeds: Annotated[
-            list[str] | None, Option(metavar="0,1,2", help="Use these in place of the job's.")
-        ] = None,
-        prices: Annotated[
-            Path | None, Option(metavar="FILE", help="Daily closes for every trading experiment.")
-        ] = None,
-        start: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="Their first day.")] = None,
-        end: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="Their last day.")] = None,
-        cpus: Annotated[
-            int | None, Option(metavar="N", help="Cores for a local Ray. Default: all.")
-        ] = None,
-        address: Annotated[
-            str | None,
-            Option(metavar="HOST:PORT", help="A cluster to join. Default: RAY_ADDRESS, or local."),
-        ] = None,
+        seeds: Annotated[Many, one("0,1,2", "Use these in place of the job's.")] = None,
+        prices: Annotated[One, one("FILE", "Daily closes for every trading experiment.")] = None,
+        start: Annotated[One, one("YYYY-MM-DD", "Their first day.")] = None,
+        end: Annotated[One, one("YYYY-MM-DD", "Their last day.")] = None,
+        cpus: Cpus = None,
+        address: Address = None,
         dashboard: Annotated[bool, Option(help="Start a local Ray's dashboard.")] = True,
     ) -> None:
         from ragirl_ray.sweep.driver import ExpertsFailed, run_sweep
@@ -65,11 +56,11 @@ def _whole_numbers(texts: list[str]) -> list[int]:
 
 
 def _conclude(out: str) -> None:
-    from ragirl_ray.cli.tables import console, print_aversions
+    from ragirl_ray.cli.tables import print_aversions, say
     from ragirl_ray.store.earlier import ESTIMATES
     from ragirl_ray.store.folder import Folder
     from ragirl_ray.store.results import read_results
 
     print_aversions(read_results(folder := Folder(out)))
-    console().print(f"Every parameter: {folder.shown(ESTIMATES)}", soft_wrap=True)
-    console().print(f"Report:          {folder.shown('report.html')}", soft_wrap=True)
+    say(f"Every parameter: {folder.shown(ESTIMATES)}")
+    say(f"Report:          {folder.shown('report.html')}")

@@ -13,6 +13,7 @@ from rich.text import Text
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.levels import where
 from ragirl_ray.report.names import parsed
+from ragirl_ray.report.text import chance
 from ragirl_ray.store.status import ExpertStatus, Status, aversion_found
 from ragirl_ray.terminal import Terminal
 
@@ -26,6 +27,12 @@ def console() -> Console:
     if not terminal.is_terminal:
         terminal.width = 240
     return terminal
+
+
+def say(*lines: str) -> None:
+    """Unfolded, so that a path can be copied."""
+    for line in lines:
+        console().print(line, soft_wrap=True)
 
 
 def table(*headings: str, numbers: Sequence[str] = ()) -> Table:
@@ -84,15 +91,11 @@ def _fits_table(fits: list[Fit]) -> Table:
         for row, estimate in enumerate(fit.estimates):
             value, interval, verdict = _answer(estimate)
             cells = [number(estimate.truth)] * known + [value, interval]
-            cells += [_chance(estimate.p_value)] * tested
+            cells += ["" if estimate.p_value is None else chance(estimate.p_value)] * tested
             own = parsed(name := estimate.parameter).kind != "median"  # which names its level
             name += where(fit, name) * own
             rows.add_row(names[row] if row < len(names) else "", name, *cells, verdict)
     return rows
-
-
-def _chance(value: float | None) -> str:
-    return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def _names(experts: Sequence[str], narrow: bool) -> Sequence[str]:

@@ -52,10 +52,8 @@ def batches(
         parts = -(-len(members) * mdp.successors[0].size // MOST_NUMBERS)
         yield from ((rows, one_shot) for rows in np.array_split(np.arange(len(members)), parts))
         return
-    size, examples = (
-        max(MOST_NUMBERS // (mdp.successors.size * (mdp.horizon or 1)), 1),
-        firsts(members),
-    )
+    size = max(MOST_NUMBERS // (mdp.successors.size * (mdp.horizon or 1)), 1)
+    examples = firsts(members)
     for first in range(0, len(examples), size):
         logs = agent.log_policy(mdp, picked(examples[first : first + size]))
         rows = np.flatnonzero((members >= first) & (members < first + size))

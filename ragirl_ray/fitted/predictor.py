@@ -13,16 +13,16 @@ from ragirl_ray.fitted.chooser import Rows, agent_of, chances_of, chances_with_o
 from ragirl_ray.fitted.saved import Saved
 from ragirl_ray.inference import design, stored
 from ragirl_ray.inference.estimators.population import effect_columns
+from ragirl_ray.inference.evidence.odds.counts import distinct
 from ragirl_ray.inference.reading import check_discount
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.readers.arrays import from_arrow
 from ragirl_ray.readers.expressions import Scope
 from ragirl_ray.readers.logs import Columns, Log, read_log
-from ragirl_ray.readers.order import key
+from ragirl_ray.readers.order import group_key
 from ragirl_ray.readers.table import Table
 from ragirl_ray.tasks import Task
 from ragirl_ray.tasks.choices import read_choices
-from ragirl_ray.tasks.rows import firsts, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Predictor:
         """[row, label], for the rows of `log` that `columns` keep, which `table` holds."""
         found = np.full((len(table), len(self.labels)), np.nan)
         if self.task:
-            by = key(Scope(table), columns.by, strict=False) if columns.by else None
+            by = group_key(Scope(table), columns.by)
             labels = by.labels.to_pylist() if by else ["all"]
             for number, result, fit in self.fits:
                 if result.expert in labels:
@@ -173,6 +173,6 @@ def _states(grid: np.ndarray, steps: np.ndarray, seen: np.ndarray) -> np.ndarray
     """[row]: the state that shows this at this step, or -1."""
     count = grid.shape[1]
     shown = np.column_stack([np.arange(len(grid)).repeat(count), np.concatenate(grid)])
-    numbers = numbered((np.vstack([shown, np.column_stack([steps, seen])]) + 0.0).T)
-    places = firsts(numbers)[numbers[len(shown) :]]
+    numbers, firsts = distinct(np.vstack([shown, np.column_stack([steps, seen])]))
+    places = firsts[numbers[len(shown) :]]
     return np.where(places < len(shown), places % count, -1)

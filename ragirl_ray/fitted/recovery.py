@@ -92,11 +92,8 @@ def _correlations(fit: Fit, cast: Cast) -> dict[str, float]:
     if (population := Population.of(fit)) is None:
         return {}
     labels = (cast.people + 1).astype(str).tolist()
-    found, counts, correlations = (
-        population.known(fit.people, labels, cast.covariates),
-        np.bincount(cast.people),
-        {},
-    )
+    found = population.known(fit.people, labels, cast.covariates)
+    counts, correlations = np.bincount(cast.people), {}
     for name, true in cast.values.items():
         pair = np.array([np.bincount(cast.people, x) / counts for x in (true, found[name])])
         if (np.ptp(pair, axis=1) > 1e-9 * abs(pair).max(1)).all():

@@ -103,9 +103,8 @@ class Saved:
     def odds(self, group: int, agent: Agent) -> tuple[FiniteMDP, np.ndarray]:
         """The fitted task, which pays any observed column that the agent weighs; and its grid."""
         task, grid = read_odds(self.folder, self.model, group)
-        return paying(
-            task, agent.problem, dict(zip(self.model.observed, grid[0].T, strict=False))
-        ), grid
+        columns = dict(zip(self.model.observed, grid[0].T, strict=False))
+        return paying(task, agent.problem, columns), grid
 
 
 def caveats(result: Result, fit: Fit) -> list[str]:

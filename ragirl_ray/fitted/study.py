@@ -19,7 +19,8 @@ from ragirl_ray.inference.reading import check_discount
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.model import Agent, Problem
 from ragirl_ray.readers.arrays import from_arrow
-from ragirl_ray.readers.expressions import NAMED, Scope
+from ragirl_ray.readers.expressions import Scope
+from ragirl_ray.report.names import column_name
 from ragirl_ray.store.folder import Location
 from ragirl_ray.tasks import Task, Unrolled, started
 from ragirl_ray.tasks.choices import open_log, read_choices
@@ -208,4 +209,4 @@ def _check_covariates(varying: Sequence[str]) -> None:
 
 def name_of(spec: str | None) -> str | None:
     """What a simulated log calls a column or NAME=EXPRESSION."""
-    return match[1] if (match := NAMED.fullmatch(spec or "")) else spec
+    return spec and column_name(spec)

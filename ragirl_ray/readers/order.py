@@ -78,7 +78,7 @@ def order_rows(scope: Scope, columns: Columns) -> Order:
     table = scope.table
     keys = [key(scope, spec) for spec in columns.episode]
     cluster = key(scope, columns.cluster) if columns.cluster else None
-    by = key(scope, columns.by, strict=False) if columns.by else None
+    by = group_key(scope, columns.by)
     if by and (columns.episode_start or columns.episode_length):
         keys.insert(0, by)
     name, steps, timed = _steps(scope, columns)
@@ -96,8 +96,6 @@ def order_rows(scope: Scope, columns: Columns) -> Order:
     rows = rows[np.lexsort((clusters[rows], groups[rows]))]
     starts = np.flatnonzero(_opens(episodes[rows]))
     present, groups = np.unique(groups[rows[starts]], return_inverse=True)
-    if by and len(present) > MOST_GROUPS:
-        raise InputError(f"{by.name!r} has {len(present):,} values; --by takes {MOST_GROUPS:,}.")
     labels = by.labels.take(present).to_pylist() if by else ["all"]
     named = cluster.labels if cluster else None
     order = Order(
@@ -176,6 +174,14 @@ def key(scope: Scope, spec: str, strict: bool = True) -> Key:
     if is_text(values):
         values = merge_case(table, column, values, strict)
     return Key(column, *encode(values))
+
+
+def group_key(scope: Scope, by: str | None) -> Key | None:
+    """Of --by, if it was given."""
+    found = key(scope, by, strict=False) if by else None
+    if found and (count := len(np.unique(found.codes[scope.table.kept]))) > MOST_GROUPS:
+        raise InputError(f"{found.name!r} has {count:,} values; --by takes {MOST_GROUPS:,}.")
+    return found
 
 
 def _where(table: Table, keys: list[Key], row: int) -> str:

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Fit, Result
 from ragirl_ray.report.findings import (
-    bounds,
     family,
     find,
     fitted_as,
@@ -115,7 +114,7 @@ def _profile_panel(ax: Axes, series: dict[str, list[Fit]], looks: dict[str, Look
     for label, look in looks.items():
         x, y = joined(curves[label])
         ax.plot(x, y, lw=1, color=look["color"], alpha=look.get("alpha"))
-        ends = [np.clip(bounds(e), *ax.get_xlim()) for fit in series[label] if (e := find(fit))]
+        ends = [np.clip(e.ends, *ax.get_xlim()) for fit in series[label] if (e := find(fit))]
         bars = joined([[(low, 1), (high, 1)] for low, high in ends])
         ax.plot(*bars, **REPORTED | {"color": look["color"]})
         if truths[label]:

@@ -108,13 +108,6 @@ def bounds_hold(estimate: Estimate) -> bool:
     return estimate.verdict != "misfit" and estimate.reason in (None, *TOO_WIDE)
 
 
-def bounds(estimate: Estimate) -> tuple[float, float]:
-    return (
-        -math.inf if estimate.low is None else estimate.low,
-        math.inf if estimate.high is None else estimate.high,
-    )
-
-
 def held(estimate: Estimate) -> bool:
     """Fixed outright. The weight that sets the scale is not while its sign is in doubt."""
     return estimate.fixed and estimate.verdict != "not identified"
@@ -130,7 +123,7 @@ def side(estimate: Estimate, of: float | None = None) -> int:
 
     By default that is the neutral value, and the interval is the robust one.
     """
-    low, high = bounds(estimate) if bounds_hold(estimate) else (-math.inf, math.inf)
+    low, high = estimate.ends if bounds_hold(estimate) else (-math.inf, math.inf)
     if of is None:
         of = neutral(estimate.parameter) or 0
         if estimate.robust_low is not None and estimate.robust_high is not None:
@@ -195,5 +188,5 @@ def _accuracy(method: str, estimates: list[Estimate]) -> Accuracy:
 
 def _holds_truth(estimate: Estimate) -> bool:
     """A missing estimate is a miss, although its bounds exclude nothing."""
-    low, high = bounds(estimate)
+    low, high = estimate.ends
     return estimate.estimate is not None and low <= (estimate.truth or 0) <= high

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import bounds, free, main_fit, rivals, settled
+from ragirl_ray.report.findings import free, main_fit, rivals, settled
 from ragirl_ray.report.levels import levels_of, where
 from ragirl_ray.report.marks import (
     BARS,
@@ -135,7 +135,5 @@ def _panel(ax: Axes, marks: Marks, rows: int) -> dict[str, Look]:
 
 def _ranked(marks: Marks) -> Marks:
     """Findings first, each kind in order of size."""
-    ordered = sorted(
-        (e for _, e in marks), key=lambda e: (not settled(e), e.estimate or 0, bounds(e))
-    )
+    ordered = sorted((e for _, e in marks), key=lambda e: (not settled(e), e.estimate or 0, e.ends))
     return list(enumerate(ordered))

@@ -15,7 +15,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from matplotlib.transforms import IdentityTransform, offset_copy
 
 from ragirl_ray.estimates import Estimate
-from ragirl_ray.report.findings import bounds, grouped, held
+from ragirl_ray.report.findings import grouped, held
 from ragirl_ray.report.style import AMBER, BLUE, COLOURS, GREY, INK, MARKERS, RED
 from ragirl_ray.report.text import number, plain
 
@@ -164,7 +164,7 @@ def intervals(
         name, look = bare if kind == "no interval" else (kind, VERDICTS[kind] | {"zorder": 3})
         values = [(at, e.estimate) for at, e in group if e.estimate is not None]
         key[name if values else f"{name}: range"] = look if values else look | {"marker": ""}
-        ends = [(at, end) for at, e in group if look["ls"] for end in (*bounds(e), math.nan)]
+        ends = [(at, end) for at, e in group if look["ls"] for end in (*e.ends, math.nan)]
         draw([(at, np.clip(end, low, high)) for at, end in ends], look | {"marker": ""})
         draw([(at, x) for at, x in values if low <= x <= high], look | {"ls": ""})
         for sign, edge, head in zip(

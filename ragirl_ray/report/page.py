@@ -41,15 +41,13 @@ def files(
     results: list[Result], title: str, record: RunRecord | None, commands: Commands
 ) -> dict[str, bytes]:
     settings, resolved = commands.settings, record.resolved if record else {}
-    plain_results, results = (
-        shown(results, settings),
-        shown(told_apart(results, resolved), settings),
-    )
+    gridded = shown(results, settings)  # a grid's figure keeps its experts in one panel
+    results = shown(told_apart(results, resolved), settings)
     with styled():
         sections = {
             "answer": [
                 *(answer.charts(results) or forest.charts(results)),
-                *grids.charts(plain_results),
+                *grids.charts(gridded),
             ],
             "people": people.charts(results),
             "trust": [c for part in (calibration, criterion, trust) for c in part.charts(results)],

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.findings import bounds, grouped, main_fit, settled
+from ragirl_ray.report.findings import grouped, main_fit, settled
 from ragirl_ray.report.forest import NAMED_ROWS
 from ragirl_ray.report.levels import levels_of, where
 from ragirl_ray.report.marks import (
@@ -116,14 +116,14 @@ def _panel(
 
 
 def _place(estimate: Estimate) -> float:
-    return sum(bounds(estimate)) / 2 if estimate.estimate is None else estimate.estimate
+    return sum(estimate.ends) / 2 if estimate.estimate is None else estimate.estimate
 
 
 def _core(rows: list[Estimate]) -> list[float | None]:
     """Every estimate, and all but the furthest bounds."""
-    lows, highs = np.sort([bounds(e) for e in rows], 0).T
+    lows, highs = np.sort([e.ends for e in rows], 0).T
     return [*(e.estimate for e in rows), lows[len(rows) // 10], highs[-1 - len(rows) // 10]]
 
 
 def _size(estimate: Estimate) -> float:
-    return max(map(abs, bounds(estimate)))
+    return max(map(abs, estimate.ends))

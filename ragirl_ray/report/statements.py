@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ragirl_ray.errors import InputError
 from ragirl_ray.estimates import Estimate, Fit
-from ragirl_ray.report.findings import bounds, bounds_hold, held, of_kind, settled
+from ragirl_ray.report.findings import bounds_hold, held, of_kind, settled
 from ragirl_ray.report.levels import where
 from ragirl_ray.report.names import parameter_name, parsed
 from ragirl_ray.report.text import figures, number
@@ -30,7 +30,7 @@ def stated(estimate: Estimate) -> str:
         (True, False): f"it is at least {low}",
         (False, True): f"it is at most {high}",
         (False, False): "the data do not bound it",
-    }[math.isfinite(bounds(estimate)[0]), math.isfinite(bounds(estimate)[1])]
+    }[math.isfinite(estimate.ends[0]), math.isfinite(estimate.ends[1])]
     return f"not identified ({limit})"
 
 

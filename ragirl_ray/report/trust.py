@@ -41,8 +41,8 @@ LACKS: dict[str, Callable[[Fit], float | None]] = {
 
 
 def charts(results: list[Result]) -> Iterator[Chart]:
-    for chart in (_measures, _gradient):
-        yield from chart(results)
+    yield from _measures(results)
+    yield from _gradient(results)
 
 
 def _measures(results: list[Result]) -> Iterator[Chart]:

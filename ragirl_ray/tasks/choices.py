@@ -14,7 +14,7 @@ from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.readers.expressions import Scope
 from ragirl_ray.readers.logs import Columns, read_table
 from ragirl_ray.readers.numbers import text_of
-from ragirl_ray.readers.order import MOST_GROUPS, Key, key, order_rows
+from ragirl_ray.readers.order import Key, group_key, key, order_rows
 from ragirl_ray.readers.table import Table
 from ragirl_ray.readers.values import encode
 from ragirl_ray.tasks.graph import follows, reduced
@@ -120,10 +120,8 @@ def read_choices(
     """Each group of the log, by its label."""
     unrolled = unroll(task, scope, firsts, whole=bool(columns.action))
     actions = _actions(scope, unrolled, columns.action) if columns.action else None
-    by = key(scope, columns.by, strict=False) if columns.by else None
+    by = group_key(scope, columns.by)
     cluster = key(scope, columns.cluster) if columns.cluster else None
-    if by and len(by.labels) > MOST_GROUPS:
-        raise InputError(f"{by.name!r} has {len(by.labels):,} values; --by takes {MOST_GROUPS:,}.")
     if columns.episode or columns.episode_start or columns.episode_length:
         order = order_rows(scope, columns)
         rows, marked = order.rows, order.first

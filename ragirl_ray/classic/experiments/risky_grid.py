@@ -31,17 +31,10 @@ class Recovery:
     def rows(self) -> list[tuple]:
         """Each agent and parameter, with its truth, estimate, interval and verdict."""
         return [
-            (
-                agent,
-                name,
-                truth,
-                fit[name].estimate,
-                fit[name].low,
-                fit[name].high,
-                fit[name].verdict,
-            )
+            (agent, name, truth, row.estimate, row.low, row.high, row.verdict)
             for agent, fit in self.fits.items()
             for name, truth in AGENTS[agent].items()
+            if (row := fit[name])
         ]
 
     @property
