@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ragirl_ray.estimates import Estimate, Fit, Result
-from ragirl_ray.report.levels import where
+from ragirl_ray.report.levels import repeats, where
 from ragirl_ray.report.names import parsed
 from ragirl_ray.report.text import chance
 from ragirl_ray.store.status import ExpertStatus, Status, aversion_found
@@ -88,7 +88,7 @@ def _fits_table(fits: list[Fit]) -> Table:
     rows = table("fit", "parameter", *headings, "verdict", numbers=("truth", "estimate", "p"))
     for fit in fits:
         names = [f"{fit.risk}, {fit.method}", *([f"({fit.explains})"] if fit.explains else [])]
-        for row, estimate in enumerate(fit.estimates):
+        for row, estimate in enumerate(e for e in fit.estimates if not repeats(fit, e)):
             value, interval, verdict = _answer(estimate)
             cells = [number(estimate.truth)] * known + [value, interval]
             cells += ["" if estimate.p_value is None else chance(estimate.p_value)] * tested

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ragirl_ray.estimates import Estimate, Fit, Result
 from ragirl_ray.report.commands import Commands
-from ragirl_ray.report.findings import bounds_hold, foremost, free, main_fit, rivals
+from ragirl_ray.report.findings import bounds_hold, find, foremost, free, main_fit, rivals
 from ragirl_ray.report.levels import where
 from ragirl_ray.report.names import column_name, neutral, parsed, subject
 from ragirl_ray.report.statements import readable
@@ -33,7 +33,7 @@ def advised(results: list[Result], run: Commands) -> Step:
         result, fit, row = max(blocked, key=lambda each: reasons[each[2].reason])
         cause = next(filter(None, (_cause(each, row) for each in (fit, *result.fits))), "")
         named = "--" in cause and not result.env  # a sweep has keys, not options
-        cure, command = _named(cause, run) if named else _cure(result, fit, row, run)
+        cure, command = _named(cause, fit, run) if named else _cure(result, fit, row, run)
         whom = _whom(result, reasons[row.reason], len(results))
         caution = "Report only what is marked ok. " * (not main)
         return Step(caution + whom + f"{cause} {cure}".strip(), command)
@@ -63,16 +63,16 @@ def _cause(fit: Fit, row: Estimate) -> str:
     return next((readable(fit, f.sentence) for f in own if f.verdict and f.code == row.reason), "")
 
 
-def _named(cause: str, run: Commands) -> Step:
-    """For a finding that names its own cure."""
-    if held := FIX.search(cause):
+def _named(cause: str, fit: Fit, run: Commands) -> Step:
+    """The command for a finding whose sentence says which option to add or leave out."""
+    if (held := FIX.search(cause)) and find(fit, held[1].rpartition("=")[0]):
         return Step("", run.again("--fix", held[1]))
     dropped = re.findall(r"Leave out (--[a-z-]+)", cause)
     return Step("", run.again(without=dropped) if dropped else "")
 
 
 def _cure(result: Result, fit: Fit, row: Estimate, run: Commands) -> Step:
-    """For a finding that names none."""
+    """Advice for a finding whose sentence names no option."""
     if row.reason is None:
         words = "These results record no cause. Run the command again with this release."
         return Step(words, run.again())
@@ -115,7 +115,7 @@ def _train_longer(results: list[Result], run: Commands) -> Step:
 
 
 def _onwards(results: list[Result], run: Commands) -> Step:
-    """Where nothing was withheld."""
+    """The next step where every estimate is ok, or none has a verdict."""
     fit = main_fit(result := results[0])
     if fit is None or not any(e.verdict for e in fit.estimates):
         if result.env:

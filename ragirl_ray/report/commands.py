@@ -27,18 +27,18 @@ class Commands:
         return cls(record.settings, record.typed, name * (b'"varying": []' in model))
 
     def again(self, *added: str, without: Sequence[str] = ()) -> str:
-        """The run's own command, less some options. A --fix replaces one of the same parameter."""
+        """The run's command, less some options. A new --fix replaces its parameter's settings."""
         if list(self.typed[:2]) not in (["ragirl", "infer"], ["ragirl", "sweep"]):
             return ""
         held = {_parameter(word) for word in added[1::2] if "--fix" in added}
         kept, words = [], iter(self.typed)
         for word in words:
             option, equals, value = word.partition("=")
-            if option not in (*without, "--fix"):
+            if option not in (*without, "--fix", "--free"):
                 kept.append(word)
                 continue
             value = value if equals else next(words, "")
-            kept += [option, value] * (option == "--fix" and _parameter(value) not in held)
+            kept += [option, value] * (option not in without and _parameter(value) not in held)
         return shlex.join([*kept, *added])
 
     def recover(self, risk: str, *size: str) -> str:
@@ -50,4 +50,5 @@ class Commands:
 
 
 def _parameter(assignment: str) -> str:
-    return assignment.rpartition("=")[0].strip()
+    """Of NAME=VALUE, or of NAME alone."""
+    return assignment.rsplit("=", 1)[0].strip()

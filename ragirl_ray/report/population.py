@@ -6,8 +6,8 @@ from typing import Any
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.report.findings import bounds_hold, grouped, of_kind, settled, side
 from ragirl_ray.report.levels import repeats, where
-from ragirl_ray.report.names import parameter_name, parsed, term_name
-from ragirl_ray.report.statements import sentence, stated
+from ragirl_ray.report.names import parameter_name, parsed, subject, term_name
+from ragirl_ray.report.statements import clause, sentence, stated
 from ragirl_ray.report.text import chance, counted, figures, listing, number
 
 MOST_EFFECTS = 3  # in a headline
@@ -83,10 +83,15 @@ def _by_type(fit: Fit) -> dict[str, dict[str, Estimate]]:
     return {kind: {parsed(e.parameter).of: e for e in rows} for kind, rows in kinds.items()}
 
 
+def _scaled(fit: Fit, row: Estimate) -> str:
+    on = scale(fit, subject(row.parameter)) if parsed(row.parameter).kind == "spread" else ""
+    return f"The {clause(fit, row)}{f' on the {on} scale' * bool(on)}."
+
+
 def details(fit: Fit) -> list[str]:
     """The median person at each level, and how people differ."""
     rows = [[e for e in of_kind(fit, kind) if not repeats(fit, e)] for kind in ("median", "spread")]
-    lines = [" ".join(sentence(fit, estimate) for estimate in each) for each in rows]
+    lines = [" ".join(_scaled(fit, estimate) for estimate in each) for each in rows]
     rates = [
         f"{e.reliability:.2f} for {parameter_name(e.parameter)}"
         for e in fit.estimates

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 # By the pattern that finds it: the term, and its meaning.
 TERMS = {
-    r"\bok\b": ("ok", "The data pin the number down, and no check objects. It may be reported."),
+    r"\bok\b": ("ok", "Its interval is finite, and no check objects. It may be reported."),
     "not identified|was identified": (
         "not identified",
         "The data do not pin the number down, or a check doubts it. Report no estimate; a range, "

@@ -312,3 +312,15 @@ def test_people_are_not_suggested_where_candidates_would_refuse_them():
     results = [group(fit(estimate(0.5, 0.4, 0.6), gradients="counted"))]
     assert "--person" in next_step(results, {"cluster": "who"})
     assert "--person" not in next_step(results, {"cluster": "who", "candidate": ["fee"]})
+
+
+def test_a_suggested_fix_is_one_that_the_command_would_take():
+    run = Commands(typed=["ragirl", "infer", "--free", "elevation", "--free", "lapse"])
+    assert run.again("--fix", "elevation=1") == "ragirl infer --free lapse --fix elevation=1"
+    prospect = fit(estimate(2, 1, 3, parameter="loss-aversion"), risk="prospect")
+    found = doubted(prospect, "confounded", "Give --fix aversion=0.")
+    assert not advised([group(found)], run).command
+
+
+def test_a_spread_is_given_with_its_scale():
+    assert "0.200 to 0.400) on the log scale." in describe(group(population()))
