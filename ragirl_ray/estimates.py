@@ -169,7 +169,7 @@ class Result(Record):
     """Everything found about one expert, or one group of a log."""
 
     expert: str
-    fits: list[Fit]  # those of the method that speaks come first
+    fits: list[Fit]  # the main method's come first, and then any cross-check's
     policy: str  # "known", or the family that was fitted
     episodes: int | None = None
     error: str | None = None  # why a group of a log has no fits

@@ -161,7 +161,8 @@ def chances_with_offsets(
 ) -> np.ndarray:
     """[row, action], from the `fitted` log-policy [step, state, action] of counted odds.
 
-    Its offsets mend what each action is worth, so they outlast a change of the parameters.
+    That policy includes an offset to each action's value, which corrects for noise in the odds.
+    The offsets are kept when `changes` set other parameters.
     """
     logs = fitted[rows.steps % len(fitted), rows.states]
     if not changes:

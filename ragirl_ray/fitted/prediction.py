@@ -87,7 +87,7 @@ def _of_kept(predictor: Predictor, log: Any, table: Table, columns: Columns) -> 
 
 
 def _of_all(predictor: Predictor, log: Any, table: Table, columns: Columns) -> np.ndarray:
-    """The rows that the fit's --where drops may be held out, or may be no decisions at all."""
+    """Also predicts the rows that the fit's --where drops, if they can be read as decisions."""
     whole = replace(columns, where=None)
     if not _is_there(table, columns.where, named=False):
         return predictor.chances(log, table, whole)

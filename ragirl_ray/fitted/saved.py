@@ -48,7 +48,7 @@ class Saved:
     def fits(
         self, risk: Any = None, method: str | None = None
     ) -> Iterator[tuple[int, Result, Fit]]:
-        """Each group's number, result and fit: by default the best, of the method that speaks.
+        """Each group's number, result and fit: by default the main method's best.
 
         A user's own preference is code, so its fit is given only to a caller who names it.
         """

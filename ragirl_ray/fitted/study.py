@@ -110,7 +110,7 @@ def _fitted(
 
 
 def _inherited(fitted: dict, task: Task | None, changes: dict[str, float], given: dict) -> Options:
-    """The fit's options, by a simulated log's names. What it held follows a change of the truth."""
+    """The fit's options, for a simulated log. A fixed parameter takes any value from --set."""
     for name in sorted(given.keys() & {"effect", "gamma"}):
         raise InputError(f"--{name} is the fit's own. Leave it out, or plan without the folder.")
     kept = {name: fitted.get(name) for name in ("gamma", "effect", "free")}

@@ -113,7 +113,7 @@ def _repeated(scope: Scope, count: int) -> Scope:
 
 
 def as_series(columns: Columns, table: Table) -> Columns:
-    """A book's rows, each judged alone, still follow each other: prev() is the row before."""
+    """Reads a book of one-row episodes as one series, so that prev() gives the row before."""
     by_row = [spec.lower() for spec in columns.episode] == ["row"] and not table.find("row")
     is_cut = columns.episode_start or columns.episode_length
     if columns.exogenous and (by_row or not columns.episode) and not (is_cut or columns.cluster):
@@ -197,7 +197,7 @@ def _formula(scope: Scope, spec: str) -> Formula:
 def _check_reads(
     scope: Scope, order: Order, formula: Formula, actions: tuple[str, ...], unmoved: Iterable[str]
 ) -> None:
-    """A column that the action moves would stand still when the action is changed."""
+    """Refuses a column that may depend on the action, since a shift would not update it."""
     later = order.rows[order.previous[order.rows] >= 0]
     for column in sorted(formula.reads - set(actions)):
         for action in actions if is_number(scope.values(column, missing_ok=True)) else ():
@@ -255,7 +255,7 @@ def _part(scope: Scope, order: Order, rows: np.ndarray) -> tuple[Scope, np.ndarr
 
 
 def _check_links(book: Book) -> None:
-    """An action's effect on the next row's fee counts only where that row is in the log."""
+    """Refuses a feature of the action before, such as a fee, if that row is often missing."""
     if not book.follows.any():
         raise InputError(
             "A feature looks at the action before, but each episode has one row. For one long "

@@ -41,7 +41,7 @@ def find_copies(
     ranked = sorted(rows, key=lambda path: (-len(rows[path]), len(path.parts), len(path.name)))
     originals, copies, notes = dict(_held(ranked, rows)), {}, []
     stems = Counter(_words(path) for path in ranked if path not in originals)
-    names_tell = max(stems.values()) == 1  # not so in sub-01/data.csv, sub-02/data.csv
+    names_tell = max(stems.values()) == 1  # not where all are named data.csv
     parts: Counter[Path] = Counter()
     for path, original in originals.items():
         pair = f"The rows of {listing.shown(path)} are also in {listing.shown(original)}"
@@ -65,7 +65,7 @@ def _held(ranked: list[Path], rows: dict[Path, np.ndarray]) -> Iterator[tuple[Pa
     """Each file whose rows are all in an earlier one, and the first such."""
     firsts: dict[bytes, Path] = {}
     equal = {path: firsts.setdefault(rows[path].tobytes(), path) for path in ranked}
-    # A long log of a few kinds of row holds any other's rows by chance.
+    # Files of few distinct rows contain each other by chance, so only varied ones are compared.
     distinct = {path: np.unique(rows[path]) for path in firsts.values()}
     varied = [path for path, own in distinct.items() if 2 * len(own) > len(rows[path])]
     holders = dict(_holders([distinct[path] for path in varied]))

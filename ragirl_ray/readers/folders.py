@@ -83,7 +83,11 @@ def _tables(
 def _alike(
     tables: dict[Path, Table], errors: dict[Path, InputError], words: set[str]
 ) -> dict[Path, Table]:
-    """The tables with over half the columns of the main kind, or all those that the user named."""
+    """The tables that belong to the log, by their headers.
+
+    The main header has most of the columns that the user named, and then most rows. A table
+    belongs if it shares over half of that header, or has all of three or more named columns.
+    """
     headers = {path: frozenset(map(loose, table.names)) for path, table in tables.items()}
     rows: Counter[frozenset[str]] = Counter()
     for path, header in headers.items():

@@ -202,7 +202,7 @@ def _read_episodes(table: Table, columns: Columns) -> Log:
 
 
 def _cut_off(scope: Scope, columns: Columns, order: Order) -> np.ndarray:
-    """[episode]: whether a row marks it as cut off, or it is the short end of a series."""
+    """[episode]: whether --cut-off marks a row of it, or it is shorter than --episode-length."""
     short = order.lengths < (columns.episode_length or 0)
     if not columns.cut_off:
         return short

@@ -68,7 +68,7 @@ def _pattern(mark: Decimal) -> str:
 
 
 def _as_programs_write(table: Table, name: str) -> pa.Array | None:
-    """The quick way, for a column of plain finite numbers whose files' first cells show a point."""
+    """A direct cast, for plain finite numbers: integers, or decimals with a clear point."""
     column = table.cells[name]
     if not is_text(column):
         return None
@@ -124,7 +124,7 @@ def _by_file(table: Table, cells: np.ndarray) -> np.ndarray:
 
 
 def _evidence(table: Table, name: str, text: pa.Array) -> np.ndarray:
-    """[mark, file]: how many typed cells show it."""
+    """[mark, file]: how many cells of text are numbers under that decimal mark alone."""
     return np.array([_by_file(table, rows & ~table.is_numeric(name)) for rows in _shown(text)])
 
 
@@ -144,7 +144,7 @@ def _decimal_commas(table: Table, name: str, text: pa.Array) -> np.ndarray:
         # With no sign either way, 1.234 is a decimal, but not where decimal commas are usual.
         usual = (separators == ";") | np.isin(separators, separators[is_comma | shows_comma])
         unsigned = ~point & ~comma & ~usual & (_by_file(table, matches(text, ",")) == 0)
-        if table.decimal:  # among files of several kinds, it is for those that leave a doubt
+        if table.decimal:  # with mixed separators, --decimal decides only the unclear files
             unsigned &= separators == ","
         is_comma |= is_open & shows_comma
         is_open &= ~(shows_comma | (point & ~comma) | unsigned)

@@ -127,7 +127,7 @@ def _previous(rows: np.ndarray, episodes: np.ndarray) -> np.ndarray:
 def _started(
     scope: Scope, condition: str, rows: np.ndarray, series: np.ndarray, steps: np.ndarray
 ) -> Key:
-    """Episodes, numbered along each series. Steps that start again cannot order a series."""
+    """The episodes that --episode-start opens. Where steps repeat, the file's order is used."""
     by_step = rows[np.lexsort((steps[rows], series[rows]))]
     ordered = (_opens(series[by_step]) | _opens(steps[by_step])).all()
     rows = by_step if ordered else rows[np.argsort(series[rows], kind="stable")]

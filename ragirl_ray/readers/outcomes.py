@@ -154,14 +154,15 @@ class Suspect:
         return any(determines([other], codes) for other in self._others)
 
     def _pays_for_action(self) -> bool:
-        """A reward by state and action, from which the action can be read."""
+        """Whether the column is a payoff r(state, action) that reveals which action was taken."""
         episodes, rows = self.sample.episodes, self.sample.rows
         if not episodes.discrete or self._follows_others:
             return False
         codes, actions = exact(self.values[rows]), episodes.actions[rows]
         states = [other for other in self._others if other.any()]
         if determines([codes], actions):
-            # So does the state of a chooser with no noise, but that has no coarser state beside it.
+            # A noiseless chooser's state fixes the action too. A payoff differs from it in also
+            # fixing another observed column: the state that it was earned in.
             return self._named(PAYOFF) or any(determines([codes], state) for state in states)
         return any(
             determines([state, actions], codes) and determines([state, codes], actions)
@@ -204,7 +205,7 @@ class Suspect:
         return None
 
     def _moves_with_action(self) -> bool:
-        """A position or stock after the trade."""
+        """Whether its change is set by this row's action, as a position's is after a trade."""
         if not self._has_steps:
             return False
         sample = self.sample
@@ -257,7 +258,7 @@ class Suspect:
         return None
 
     def _action_times(self) -> str | None:
-        """The column that, multiplied by the action, gives this one: a profit."""
+        """Another column x for which this one is action * x, as a profit is of a return."""
         sample = self.sample
         rows = sample.few
         values = self.values[rows]

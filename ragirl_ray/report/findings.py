@@ -1,4 +1,4 @@
-"""What the words, tables and figures all read from results: which fit speaks, and how well."""
+"""What the words, tables and figures all read from results: the main fit, and its standing."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -16,7 +16,8 @@ ATTITUDES = {
     "aversion": ("risk seeking", "not distinguishable from risk neutral", "risk averse"),
     "loss-aversion": ("gain seeking", "not clearly loss averse", "loss averse"),
 }
-# The reasons that fault only an interval's width. Any other doubts where it lies, too.
+# Reasons under which an interval is valid, though too wide. Only folders before 0.4 have
+# imprecise, separation and rare-episodes.
 TOO_WIDE = ("imprecise", "unbounded", "bounds", "separation", "rare-episodes")
 RANKS = ("best", "tie", None, "worse", "misfit")
 
@@ -41,7 +42,7 @@ def fitted_as(result: Result, fit: Fit) -> str:
 
 
 def compared(result: Result) -> list[Fit]:
-    """One fit for each preference, by the method that speaks: the first that gives verdicts."""
+    """One fit for each preference, by the main method: the first one that gives verdicts."""
     first = min(result.fits, key=lambda fit: fit.method not in ("likelihood", "gmm"), default=None)
     return [fit for fit in result.fits if first and fit.method == first.method]
 
@@ -98,18 +99,19 @@ def foremost(fit: Fit) -> list[Estimate]:
 
 
 def asked_effects(fit: Fit) -> list[Estimate]:
-    """Effects on the noise and the bias come with those on a preference, and are not findings."""
+    """The user's effects, without those on the temperature and bias that were added to them."""
     effects = of_kind(fit, "effect")
     of_noise = [e for e in effects if parsed(subject(e.parameter)).kind in ("temperature", "rule")]
     return [e for e in effects if e not in of_noise] or effects
 
 
 def bounds_hold(estimate: Estimate) -> bool:
+    """Whether its interval may be shown, even if the estimate may not."""
     return estimate.verdict != "misfit" and estimate.reason in (None, *TOO_WIDE)
 
 
 def held(estimate: Estimate) -> bool:
-    """Fixed outright. The weight that sets the scale is not while its sign is in doubt."""
+    """Whether it is fixed at a known value. A weight of +-1 whose sign is open is not."""
     return estimate.fixed and estimate.verdict != "not identified"
 
 

@@ -1,4 +1,4 @@
-"""Where a population's row stands: at the reference of each column that has an effect on it."""
+"""With effects, a parameter's row is for the reference level of each covariate. Names those."""
 
 import math
 from typing import Any

@@ -18,7 +18,7 @@ def shown(results: list[Result], settings: Mapping[str, Any]) -> list[Result]:
 
 
 def _of_log(result: Result, settings: Mapping[str, Any]) -> Result:
-    """A sweep keeps its withheld numbers, to be set against the truth. A log has no such use."""
+    """Blanks the estimates that are not ok. A sweep keeps its own, to compare with the truth."""
     asked = settings.get("method") or ()
     fits = [fit for fit in result.fits if fit.method != "girl" or "girl" in asked] or result.fits
     name = f"{column_name(by)} = {result.expert}" if (by := settings.get("by")) else result.expert
@@ -45,7 +45,7 @@ def _bare(estimate: Estimate) -> Estimate:
 
 
 def _person(person: Person, rows: dict[str, Estimate], doubted: set[str]) -> Person:
-    """Where people may not differ at all, their estimates only repeat their population's."""
+    """Blanks a person's estimate if the population's is withheld and the spread may be 0."""
     kind = f"type:{person.chances.index(max(person.chances)) + 1}:" if person.chances else ""
 
     def screened(own: Estimate) -> Estimate:

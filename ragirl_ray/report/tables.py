@@ -31,7 +31,7 @@ class Row:
     parameter: str
     truth: str
     estimate: str
-    finding: bool  # an estimate that is none goes in brackets
+    finding: bool  # if not, the estimate is shown in brackets
     low: str
     high: str
     verdict: str
@@ -62,7 +62,7 @@ def row(result: Result, fit: Fit, estimate: Estimate) -> Row:
 
 
 def _overruled(result: Result, fit: Fit, estimate: Estimate) -> bool:
-    """A cross-check may not publish what the method that speaks withholds."""
+    """Whether the main method withholds this parameter, so that a cross-check must too."""
     same = (find(f, estimate.parameter) for f in compared(result) if f.risk == fit.risk)
     return any(e and e.verdict and not settled(e) for e in same)
 
