@@ -63,7 +63,8 @@ def test_a_pooled_fit_leads_to_a_recovery_study(run):
 
 
 def test_the_option_that_a_finding_names_is_added(run):
-    open_sign = doubted(fit(estimate(1, 0, 2)), "sign", "Give it, as with --fix weight:gain=2.")
+    found = fit(estimate(1, 0, 2), held("weight:gain", -1))
+    open_sign = doubted(found, "sign", "Give it, as with --fix weight:gain=2.")
     typed = shlex.split(f"{FLIPS} --fix=weight:gain=1")
     run(advised([group(open_sign)], Commands(typed=typed)).command)
     assert ragirl_ray.load("my fit").record.settings["fix"] == {"aversion": 0, "weight:gain": 2}
