@@ -21,6 +21,13 @@ class WorkError(RuntimeError):
     """Work failed on valid input. Commands exit with status 1."""
 
 
+def told(error: BaseException) -> str:
+    """Our own errors explain themselves, and others need their type."""
+    return f"{type(error).__name__}: " * (not isinstance(error, InputError | WorkError)) + str(
+        error
+    )
+
+
 @contextmanager
 def users_code(fault: str) -> Iterator[None]:
     """The block runs the user's own code, which may raise anything. `fault` starts the message."""

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from ragirl_ray.cli.options import Address, Cpus, Many, One, one
 from ragirl_ray.errors import InputError
+from ragirl_ray.sweep.importing import uncollected
 
 
 def command(*stages: str) -> Callable[..., None]:
@@ -22,7 +23,8 @@ def command(*stages: str) -> Callable[..., None]:
         address: Address = None,
         dashboard: Annotated[bool, Option(help="Start a local Ray's dashboard.")] = True,
     ) -> None:
-        from ragirl_ray.sweep.driver import ExpertsFailed, run_sweep
+        with uncollected():
+            from ragirl_ray.sweep.driver import ExpertsFailed, run_sweep
 
         try:
             table = run_sweep(

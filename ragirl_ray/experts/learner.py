@@ -93,6 +93,9 @@ class RiskLearner(TorchLearner):
         return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        """Only where it is used, since torch's optimisers take seconds to import a compiler."""
+        if self.config.settings.training.step != "adam":
+            return
         parameters = self.get_parameters(self.module[module_id])
         self.register_optimizer(
             module_id=module_id,
@@ -100,6 +103,15 @@ class RiskLearner(TorchLearner):
             params=parameters,
             lr_or_lr_schedule=self.config.settings.training.learning_rate,
         )
+
+    def compute_gradients(self, loss_per_module: dict[str, Any], **kwargs: Any) -> dict[Any, Any]:
+        for parameter in self.network.arrays:
+            parameter.grad = None
+        super().compute_gradients(loss_per_module, **kwargs)
+        return {self.get_param_ref(p): p.grad for p in self.network.arrays}
+
+    def postprocess_gradients(self, gradients_dict: dict[Any, Any]) -> dict[Any, Any]:
+        return gradients_dict  # RLlib would keep only those that an optimiser has
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Any]
@@ -259,7 +271,8 @@ class RiskLearner(TorchLearner):
 
     def arrays(self) -> Arrays:
         """All that training would go on from."""
-        moments = self.get_optimizer().state_dict()["state"]
+        adam = self.expert.training.step == "adam"
+        moments = self.get_optimizer().state_dict()["state"] if adam else {}
         tensors = {f"torch/{index}/": values for index, values in moments.items()}
         tensors["torch/network/"] = self.network.state_dict()
         return to_arrays(self, KEPT) | {
@@ -275,8 +288,9 @@ class RiskLearner(TorchLearner):
                 _, part, name = key.split("/")
                 tensors.setdefault(part, {})[name] = torch.tensor(value)
         self.network.load_state_dict(tensors.pop("network"))
-        optimiser, moments = self.get_optimizer(), {int(k): v for k, v in tensors.items()}
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        if moments := {int(k): v for k, v in tensors.items()}:
+            optimiser = self.get_optimizer()
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         from_arrays(self, arrays, KEPT)
         self.freeze()
 

@@ -1,7 +1,7 @@
 """Whether a cluster's nodes, and those that it may add, can do the job at all."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 import yaml
@@ -12,7 +12,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.store.folder import Folder, draft_name
 from ragirl_ray.sweep.job import Bundle
 from ragirl_ray.sweep.plan import Plan, room_for
-from ragirl_ray.sweep.tasks import Failure
+from ragirl_ray.sweep.probe import probe
 
 PROBE_SECONDS = 120
 _UNMEASURED = {"CPU": float("inf"), "memory": float("inf")}  # a node type may leave these out
@@ -22,10 +22,18 @@ def live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def size() -> str:
-    nodes = live_nodes()
-    cpus = sum(node["Resources"].get("CPU", 0) for node in nodes)
-    return f"{cpus:g} CPU{'s' * (cpus != 1)} on {len(nodes)} node{'s' * (len(nodes) != 1)}"
+class Size(NamedTuple):
+    cpus: float
+    nodes: int
+
+    @classmethod
+    def now(cls) -> "Size":
+        nodes = live_nodes()
+        return cls(sum(node["Resources"].get("CPU", 0) for node in nodes), len(nodes))
+
+    def __str__(self) -> str:
+        cpus, nodes = self
+        return f"{cpus:g} CPU{'s' * (cpus != 1)} on {nodes} node{'s' * (nodes != 1)}"
 
 
 def fits(need: Bundle, nodes: list[Bundle]) -> bool:
@@ -98,7 +106,7 @@ def check_nodes(folder: Folder, plans: list[Plan]) -> None:
     users = list({id(p.expert.env): p for p in plans if p.expert.env.users_code}.values())
     folder.write(marker := draft_name(), b"")
     probes = {
-        _probe.options(
+        probe.options(
             name="check node",
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
         ).remote(folder, marker, users if node["Resources"].get("CPU") else []): node
@@ -106,9 +114,9 @@ def check_nodes(folder: Folder, plans: list[Plan]) -> None:
     }
     try:
         ray.wait(list(probes), num_returns=len(probes), timeout=PROBE_SECONDS)
-        for probe, node in probes.items():
+        for answer, node in probes.items():
             try:
-                fault = ray.get(probe, timeout=0)
+                fault = ray.get(answer, timeout=0)
             except RayError as error:
                 if node["NodeID"] not in {alive["NodeID"] for alive in live_nodes()}:
                     continue
@@ -120,21 +128,3 @@ def check_nodes(folder: Folder, plans: list[Plan]) -> None:
                 )
     finally:
         folder.delete(marker)
-
-
-@ray.remote(num_cpus=0)
-def _probe(folder: Folder, marker: str, users: list[Plan]) -> str | None:
-    try:
-        if not folder.exists(marker):
-            raise InputError("Give --out a path that every node shares, or an s3:// URI.")
-        folder.write(reply := draft_name(), b"")
-        folder.delete(reply)
-    except Exception as error:
-        return f"does not share {folder.shown()}. {Failure.of(error).message}"
-    for plan in users:
-        try:
-            plan.source.install()
-            plan.expert.env.build(1, 1)
-        except Exception as error:
-            return f"cannot build {plan.expert.env.name}: {Failure.of(error).message}"
-    return None

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from ragirl_ray.store.status import ExpertStatus
-from ragirl_ray.sweep.capacity import size
+from ragirl_ray.sweep.capacity import Size
 from ragirl_ray.terminal import Terminal
 
 LINE_SECONDS = 20  # between summaries in a log
-SURVEY_SECONDS = 2  # between looks at the cluster's nodes
+SURVEY_SECONDS = 2  # between looks at the experts and the cluster's nodes
 
 
 def counts(experts: Sequence[ExpertStatus]) -> dict[str, tuple[int, int]]:
@@ -25,7 +25,7 @@ def counts(experts: Sequence[ExpertStatus]) -> dict[str, tuple[int, int]]:
 
 class Display:
     def __init__(self, experts: list[ExpertStatus], stages: Sequence[str], quiet: bool) -> None:
-        self.experts, self.console, self.size = experts, Terminal(quiet), size()
+        self.experts, self.console, self.size = experts, Terminal(quiet), Size.now()
         self.bars = Progress(
             "{task.description}",
             BarColumn(),
@@ -45,10 +45,15 @@ class Display:
         self.say(f"[{minutes:3}:{seconds:02}] {text}")
 
     def update(self) -> None:
-        if time.monotonic() - self.surveyed > SURVEY_SECONDS:
-            before, self.size, self.surveyed = self.size, size(), time.monotonic()
-            if before != self.size:
-                self.event(f"The cluster now has {self.size}.")
+        """It looks at every expert and node, so it does nothing if it has just done so."""
+        if time.monotonic() - self.surveyed < SURVEY_SECONDS:
+            return
+        before, self.size, self.surveyed = self.size, Size.now(), time.monotonic()
+        if before != self.size:
+            self.event(f"The cluster now has {self.size}.")
+        self._count()
+
+    def _count(self) -> None:
         now = {stage: pair for stage, pair in counts(self.experts).items() if stage in self.rows}
         for stage, (done, total) in now.items():
             self.bars.update(self.rows[stage], completed=done, total=total)
@@ -62,4 +67,6 @@ class Display:
             yield
             return
         with self.bars:
+            self._count()
             yield
+            self._count()

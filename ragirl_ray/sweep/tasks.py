@@ -14,7 +14,7 @@ from ray.exceptions import RayError
 from threadpoolctl import threadpool_limits
 
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.errors import InputError, WorkError
+from ragirl_ray.errors import told
 from ragirl_ray.estimates import Result
 from ragirl_ray.experts.health import training_warnings
 from ragirl_ray.inference.evidence import Sample
@@ -45,9 +45,8 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        kind = "" if isinstance(error, InputError | WorkError) else f"{type(error).__name__}: "
         unwritten = error.args[0] if isinstance(error, DiskFull) else ""
-        return cls(f"{kind}{error}", "".join(traceback.format_exception(error)), unwritten)
+        return cls(told(error), "".join(traceback.format_exception(error)), unwritten)
 
 
 def submit(
@@ -116,8 +115,9 @@ def _guarded(source: Source, work: Callable[..., Any], *arguments: Any) -> Any:
         return Failure.of(error)
 
 
-def sample(files: ExpertFiles, plan: Plan, policy: str, index: int) -> None:
-    _shard(files, plan, policy, index)
+def sample(files: ExpertFiles, plan: Plan, policy: str, shards: range) -> None:
+    for index in shards:
+        _shard(files, plan, policy, index)
 
 
 def score(files: ExpertFiles, plan: Plan, policy: str, goals: list[Goal]) -> list[Score]:
@@ -129,7 +129,7 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
     shards = partial(_shards, files, plan, trained.policy)
     expert, known = plan.expert, files.policy(trained.policy)
     fits = invert_expert(expert, plan.inversion, known, Sample(plan.episodes, shards))
-    return Result(
+    result = Result(
         expert=plan.id,
         fits=fits,
         policy="known",
@@ -145,6 +145,8 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
         route=route(expert, known),
         warnings=training_warnings(expert, replace(next(shards()), siblings=1)),
     )
+    files.save_result(plan.result_key(trained.policy), result)
+    return result
 
 
 def _shards(files: ExpertFiles, plan: Plan, policy: str) -> Iterator[Episodes]:

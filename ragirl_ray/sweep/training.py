@@ -13,19 +13,16 @@ from ragirl_ray.errors import WorkError
 from ragirl_ray.store.folder import DiskFull, Folder, is_disk_full
 from ragirl_ray.sweep.capacity import live_nodes
 from ragirl_ray.sweep.cluster import environment, uninterrupted
+from ragirl_ray.sweep.controller import run_trials
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.tasks import LOST, RETRIES, Failure
-from ragirl_ray.sweep.trial import TrainExpert
+from ragirl_ray.sweep.trial import Pace, TrainExpert
 from ragirl_ray.sweep.work import Work
 
 CHECKPOINT_SECONDS = 60.0  # the most training that a trial loses when its process dies
-_SETTINGS = {
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would swallow Ctrl-C, and never give it back
-    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # a stopped trial has nothing to save
-    "TUNE_GLOBAL_CHECKPOINT_S": "10",  # how often TensorBoard's files reach the run folder
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner even when told to be silent
-}
+REPORT_SECONDS = 5.0  # between a trial's results, unless a user's callback wants every iteration
+_SETTINGS = {"TUNE_FORCE_TRIAL_CLEANUP_S": "1"}  # a stopped trial has nothing to save
 
 
 def train(
@@ -34,33 +31,26 @@ def train(
     """The run folder, not Tune, remembers what is finished: Tune cannot restore a changed grid."""
     plans = {work.plan.id: work.plan for work in works}
     nodes = [node["Resources"] for node in live_nodes()]
-    bundles = {name: plan.trial_bundles(nodes) for name, plan in plans.items()}
-    trainable = tune.with_parameters(
-        TrainExpert, folder=folder, plans=plans, save_seconds=CHECKPOINT_SECONDS
-    )
+    configs = [
+        {"run": title, "expert": name, "resources": plan.trial_bundles(nodes)}
+        | {"settings": _told(plan)}
+        for name, plan in plans.items()
+    ]
+    pace = Pace(report=0.0 if callbacks else REPORT_SECONDS, save=CHECKPOINT_SECONDS)
+    trainable = tune.with_parameters(TrainExpert, folder=folder, plans=plans, pace=pace)
     trainable.__qualname__ = TrainExpert.__name__  # Ray's dashboard would show "_Inner"
     with environment(_SETTINGS | folder.variables), _quiet(), uninterrupted() as pressed:
         try:
-            tune.run(  # unlike a Tuner, this does not pickle its callbacks into the folder
+            experiment = tune.Experiment(
+                f"{datetime.now(UTC):%Y%m%d-%H%M%S}",
                 trainable,
-                name=f"{datetime.now(UTC):%Y%m%d-%H%M%S}",
-                config={
-                    "run": title,
-                    "expert": tune.grid_search(list(plans)),
-                    "resources": tune.sample_from(lambda config: bundles[config["expert"]]),
-                    "settings": tune.sample_from(lambda config: _told(plans[config["expert"]])),
-                },
                 storage_path=folder.path("tune"),
-                storage_filesystem=folder.open(with_key=False)[0],  # it does pickle this
-                callbacks=[_Watcher(works, folder, display, pressed), *callbacks],
+                storage_filesystem=folder.open(with_key=False)[0],  # Tune may pickle this
                 checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_at_end=False),
                 max_failures=RETRIES,
-                raise_on_failed_trial=False,
-                reuse_actors=True,
-                trial_name_creator=_expert,
-                trial_dirname_creator=_expert,
-                verbose=0,
             )
+            watcher = _Watcher(works, folder, display, pressed)
+            run_trials(experiment, configs, [watcher, *callbacks], synced=bool(callbacks))
         except Exception as error:  # a user's callback may raise anything
             if isinstance(error, WorkError):
                 raise
@@ -75,10 +65,6 @@ def _told(plan: Plan) -> dict[str, Any]:
     return {"env": plan.expert.env.name} | own | plan.settings
 
 
-def _expert(trial: Any) -> str:
-    return trial.config["expert"]
-
-
 class _Watcher(tune.Callback):
     """Only `on_step_end` raises: from there an error stops the trials, and arrives as it is."""
 
@@ -88,15 +74,17 @@ class _Watcher(tune.Callback):
         self.ended: list[tuple[Work, Any]] = []
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
-        work = self.works[_expert(trial)]
-        if outcome := result.pop("outcome", None):  # before Tune's loggers see it
+        work = self.works[trial.config["expert"]]
+        if outcome := result.pop("outcome", None):  # before other callbacks see it
             self.ended.append((work, outcome))
         else:
             work.status.stage, work.status.steps = "training", result["steps"]
             work.status.gradient_to_noise = result.get("gradient_to_noise")
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:
-        self.ended.append((self.works[_expert(trial)], Failure(LOST, trial.get_error() or "")))
+        self.ended.append(
+            (self.works[trial.config["expert"]], Failure(LOST, trial.get_error() or ""))
+        )
 
     def on_step_end(self, **_: Any) -> None:
         while self.ended:

@@ -2,7 +2,9 @@
 
 import os
 import time
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import ray
 from ray import tune
@@ -15,8 +17,17 @@ from ragirl_ray.experts.ppo.settings import PPOExpert
 from ragirl_ray.store.experts import ExpertFiles
 from ragirl_ray.store.folder import Folder
 from ragirl_ray.store.record import RECORD
+from ragirl_ray.sweep.importing import uncollected
+from ragirl_ray.sweep.logs import Logs
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.tasks import Failure
+
+
+class Pace(NamedTuple):
+    """Seconds between a trial's results to the driver, and between its checkpoints."""
+
+    report: float
+    save: float
 
 
 class TrainExpert(tune.Trainable):
@@ -30,9 +41,9 @@ class TrainExpert(tune.Trainable):
         return tune.PlacementGroupFactory(config["resources"])
 
     def setup(
-        self, config: dict[str, Any], folder: Folder, plans: dict[str, Plan], save_seconds: float
+        self, config: dict[str, Any], folder: Folder, plans: dict[str, Plan], pace: Pace
     ) -> None:
-        self.folder, self.plans, self.save_seconds = folder, plans, save_seconds
+        self.folder, self.plans, self.pace = folder, plans, pace
         os.environ.update(folder.variables)  # for Tune's checkpoints; the process is ours alone
         self.gauges = {
             name: Gauge(f"ragirl_{name}", f"An expert's {name} in training", ("run", "expert"))
@@ -44,7 +55,22 @@ class TrainExpert(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.plan, self.begun = self.plans[new_config["expert"]], False
         self.run, self.runners = new_config["run"], new_config["resources"][1:]
+        self.logs: Logs | None = None
         return True
+
+    def train(self) -> dict[str, Any]:
+        """Several iterations, of which the driver hears the last."""
+        due = time.monotonic() + self.pace.report
+        while True:
+            result = super().train()
+            if result["done"] or result["should_checkpoint"] or time.monotonic() >= due:
+                return result
+
+    def log_result(self, result: dict[str, Any]) -> None:
+        if self.begun:  # so this node sees the run folder
+            local = Path(self.logdir, "logs").as_posix()
+            self.logs = self.logs or Logs(local, self._storage, self.config, self._restored)
+            self.logs.add({name: result[name] for name in result if name != "outcome"})
 
     def step(self) -> dict[str, Any]:
         try:
@@ -69,7 +95,7 @@ class TrainExpert(tune.Trainable):
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         self.algorithm.save_checkpoint(checkpoint_dir)
-        self.save_at = time.monotonic() + self.save_seconds
+        self.save_at = time.monotonic() + self.pace.save
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         self._begin()
@@ -88,11 +114,9 @@ class TrainExpert(tune.Trainable):
             self.algorithm.start_from(ExpertFiles(self.folder, winner).policy(policy))
         if stopped := ExpertFiles(self.folder, self.plan.id).state(self.plan.course):
             self.algorithm.go_on_from(stopped)
-        self.begun, self.save_at = True, time.monotonic() + self.save_seconds
+        self.begun, self.save_at = True, time.monotonic() + self.pace.save
 
     def _build(self) -> None:
-        from ragirl_ray.experts.algorithm import RiskAlgorithm
-
         expert, prepare, runners = self.plan.trainee, self.plan.source.install, {}
         if self.runners:
             others = {k: v for k, v in self.runners[0].items() if k not in ("CPU", "memory")}
@@ -102,7 +126,7 @@ class TrainExpert(tune.Trainable):
                 "custom_resources_per_env_runner": others,
             }
         config = {"expert": expert, "prepare": prepare} | runners
-        if isinstance(self.algorithm, RiskAlgorithm) and not isinstance(expert, PPOExpert):
+        if isinstance(self.algorithm, _algorithm()) and not isinstance(expert, PPOExpert):
             self.algorithm.reset(config, storage=self._storage)
             return
         if self.algorithm:
@@ -113,4 +137,11 @@ class TrainExpert(tune.Trainable):
             gpus = self.plan.resources.trial.gpus
             self.algorithm = PPOTraining(expert, prepare, gpus, runners, self._storage)
         else:
-            self.algorithm = RiskAlgorithm(config, storage=self._storage)
+            self.algorithm = _algorithm()(config, storage=self._storage)
+
+
+@cache
+def _algorithm() -> Any:
+    with uncollected():
+        from ragirl_ray.experts.algorithm import RiskAlgorithm
+    return RiskAlgorithm
