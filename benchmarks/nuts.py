@@ -11,9 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import NUTS
 
 from ragirl_ray.inference.estimators.population.gibbs import FREEDOM
+
+WARMUP, DRAWS = 500, 1_000
 
 
 def people(count: int, size: int, shifts=0.0):
@@ -76,13 +78,20 @@ def balloons(log: dict, who: np.ndarray):
 
 
 def sample(name: str, log: dict, labels: list[str]) -> tuple[float, dict[str, np.ndarray]]:
-    """The CPU seconds, with compiling, and the draws."""
+    """The CPU seconds, without compiling, and the draws."""
     who = np.array([labels.index(str(person)) for person in log["person"]])
     model, units = {"gambles": gambles, "balloons": balloons}[name](log, who)
+    kernel = NUTS(model)
+    first = kernel.init(jax.random.key(0), WARMUP, model_args=(), model_kwargs={})
+
+    def step(state, _):
+        return (state := kernel.sample(state, (), {})), state.z
+
+    chain = jax.jit(lambda state: jax.lax.scan(step, state, length=WARMUP + DRAWS)[1])
+    compiled = chain.lower(first).compile()
     start = time.process_time()
-    chain = MCMC(NUTS(model), num_warmup=500, num_samples=1_000, progress_bar=False)
-    chain.run(jax.random.key(0))
-    draws = {
-        key: np.asarray(chain.get_samples()[key]) * units for key in ("own", "centres", "spreads")
-    }
-    return time.process_time() - start, draws
+    places = jax.block_until_ready(compiled(first))
+    seconds = time.process_time() - start
+    draws = jax.vmap(kernel.postprocess_fn((), {}))(places)
+    kept = ("own", "centres", "spreads")
+    return seconds, {key: np.asarray(draws[key][WARMUP:]) * units for key in kept}

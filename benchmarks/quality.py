@@ -3,6 +3,8 @@
 Both maximise the mean return, which is the objective that PPO has. Policies are scored off the
 clock, on the same episodes. Neither has a bonus for entropy; otherwise ours has its defaults, and
 PPO the best of its settings.
+
+    python -m benchmarks.quality
 """
 
 import time
@@ -17,6 +19,7 @@ import torch
 from ragirl_ray import envs
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.rollout import rollout
+from ragirl_ray.sweep.cluster import connect
 
 PORTFOLIO = envs.resolve("portfolio", {}, Path())
 # Copies of the environment, steps in a minibatch, passes over a batch, and the learning rate.
@@ -112,3 +115,9 @@ def time_to_quality_vs_sb3(show: Callable[[str], None] = print) -> float:
     show(f"CPU seconds to a mean return of {enough:.3f}, by seed")
     show(f"  PPO {best}: {np.round(theirs, 2)}\n  ours: {np.round(own, 2)}")
     return float(np.median(theirs) / np.median(own))
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with connect(cpus=1):
+        print(f"time_to_quality_vs_sb3: {time_to_quality_vs_sb3():.2f}")

@@ -1,112 +1,141 @@
-"""A sweep of many tiny experts: does memory stay flat, and what does each expert cost to manage?
+"""What a sweep costs to manage. The last line is JSON.
 
-    python benchmarks/scale.py [--experts 200] [--cpus 2]
+    python -m benchmarks.scale fixed                    # two tiny experts, by the clock
+    python -m benchmarks.scale many [--experts 2000]    # do memory and time for each stay flat?
+    python -m benchmarks.scale driver                   # how many cores can one driver keep busy?
 
-Memory is the resident size of the largest process of each kind, as experts are trained and then
-inverted. The overhead is the sweep's CPU time for each expert, less that of the same work in one
-plain process. It counts Ray's start, so it falls as the sweep grows.
+Memory is the resident size of the largest process of each kind.
 """
 
 import argparse
 import json
+import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import yaml
 
-from ragirl_ray.store.experts import ExpertFiles
-from ragirl_ray.store.folder import Folder
-from ragirl_ray.sweep import tasks
+from ragirl_ray import run_sweep
 from ragirl_ray.sweep.cluster import connect
-from ragirl_ray.sweep.job import read_job
-from ragirl_ray.sweep.plan import make_plans
+from ragirl_ray.sweep.importing import uncollected
 
-MARKS = (0.05, 0.25, 0.45, 0.55, 0.75, 0.95)  # shares of the work: training is its first half
-TINY = {
-    "env": "portfolio",
-    "horizon": 10,
-    "risk": "mean-variance",
-    "episodes": 400,
-    "training": {"batch_steps": 1000, "explore_batches": 5, "polish_batches": 5},
-}
+THESIS = yaml.safe_load((Path(__file__).parents[1] / "jobs/thesis.yaml").read_text())
+BRIEF = {"batch_steps": 200, "explore_batches": 2, "polish_batches": 1, "width": 4}
+TINY = {"env": "portfolio", "horizon": 3, "risk": "mean-variance", "episodes": 200}
+MARKS = 4  # in each of training and inverting
 
 
-def kind(process, driver):
-    title = " ".join(process.cmdline())
-    if process.pid == driver.pid:
-        return "driver"
+class Family:
+    """The CPU seconds and memory of a driver and its descendants, by kind."""
+
+    def __init__(self, driver: psutil.Process) -> None:
+        self.driver, self.spent = driver, {}
+
+    def look(self) -> tuple[Counter, dict[str, int]]:
+        memory, seconds = {}, Counter()
+        with suppress(psutil.NoSuchProcess):
+            for process in (self.driver, *self.driver.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    if title := " ".join(process.cmdline()):  # one that has ended has lost it
+                        kind = "driver" if process == self.driver else kind_of(title)
+                        self.spent[process.pid] = kind, sum(process.cpu_times()[:2])
+                        memory[kind] = max(memory.get(kind, 0), process.memory_info().rss >> 20)
+        for kind, spent in self.spent.values():
+            seconds[kind] += spent
+        return seconds, memory
+
+
+def kind_of(title: str) -> str:
     if title.startswith("ray::TrainExpert"):
         return "trial"
-    return "task" if title.startswith(("ray::IDLE", "ray::sample", "ray::invert")) else "ray"
+    return "task" if title.startswith("ray::") and "Agent" not in title else "ray"
 
 
-def watch(job, out, experts, cpus):
-    """The CPU seconds of each kind of process. Prints their memory at each mark."""
-    words = "sweep", job, "--out", out, "--cpus", cpus
-    marks, spent = list(MARKS), {}
-    driver = psutil.Popen(
-        [sys.executable, "-m", "ragirl_ray.cli", *map(str, words)], stdout=subprocess.DEVNULL
-    )
-    while driver.poll() is None:
-        memory = {}
-        for process in (driver, *driver.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                name, size = kind(process, driver), process.memory_info().rss / 2**20
-                memory[name] = max(memory.get(name, 0), round(size))
-                if process.cmdline():  # one that has ended has lost its title
-                    spent[process.pid] = name, sum(process.cpu_times()[:2])
-        done = [len(list(out.glob(files))) for files in ("policies/*", "experts/*/result-*")]
-        if marks and sum(done) >= 2 * experts * marks[0]:
-            sizes = ", ".join(f"{name} {size} MB" for name, size in sorted(memory.items()))
-            print(f"{done[0]:5} trained, {done[1]:5} inverted: {sizes}")
-            marks.pop(0)
-        time.sleep(1)
-    if driver.returncode:
+def many(experts: int, home: Path) -> dict[str, float]:
+    """Runs the command, and prints what each expert cost since the last mark."""
+    aversions = [(number + 1) / experts for number in range(experts)]
+    experiment = TINY | {"aversion": aversions, "training": BRIEF}
+    (job := home / "scale.yaml").write_text(json.dumps({"experiments": [experiment]}))
+    words = sys.executable, "-m", "ragirl_ray.cli", "sweep", job, "--out", home / "run"
+    begun, driver = time.perf_counter(), psutil.Popen(words, stdout=subprocess.PIPE, text=True)
+    family, before, done, step = Family(driver), Counter(), Counter(), -(-experts // MARKS)
+    for line in driver.stdout:
+        stage = line.partition("] ")[2].partition(" ")[0]
+        done[stage] += 1
+        if stage in ("trained", "inverted") and not done[stage] % step:
+            seconds, memory = family.look()
+            each = {kind: 1000 * (seconds[kind] - before[kind]) / step for kind in memory}
+            cells = (f"{kind} {memory[kind]} MB, {each[kind]:.1f} ms" for kind in sorted(memory))
+            print(f"{done[stage]:5} {stage:9}", "; ".join(cells), flush=True)
+            before = seconds
+        elif line.startswith("Report:"):
+            total = sum(driver.cpu_times()[:2])
+    if driver.wait():
         sys.exit("The sweep failed.")
-    return {name: sum(s for k, s in spent.values() if k == name) for name, _ in spent.values()}
+    return {
+        "seconds": time.perf_counter() - begun,
+        "driver_cpu_seconds": total,
+        "of_which_after_inverting": total - before["driver"],
+        "largest_process_megabytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10,
+    }
 
 
-def bare_seconds(job, out):
-    """CPU seconds for one expert, with neither Tune nor tasks. The first only warms up."""
-    from ragirl_ray.experts.algorithm import RiskAlgorithm
+def cpu_seconds(job: dict, out: Path) -> tuple[float, float, float]:
+    """The workers', this process's as their driver, and the clock's, for one sweep."""
+    family, over = Family(psutil.Process()), threading.Event()
 
-    plans, costs = make_plans(read_job(job), job.parent), []
-    algorithm = RiskAlgorithm({"expert": plans[0].expert.model_dump()})
-    for plan in plans[:: max(len(plans) // 20, 1)]:
-        begun, files = time.process_time(), ExpertFiles(Folder(out), plan.id)
-        algorithm.reset({"expert": plan.expert.model_dump()})
-        while not algorithm.train()["done"]:
-            pass
-        trained = files.save_policy(algorithm.policy(), algorithm.converged, algorithm.history)
-        tasks.invert(files, plan, trained)  # which samples the missing shard first
-        costs.append(time.process_time() - begun)
-    return sum(costs[1:]) / len(costs[1:])
+    def watch() -> tuple[float, float]:
+        first, _ = family.look()
+        while not over.wait(0.25):
+            family.look()
+        spent = family.look()[0] - first
+        return spent["trial"] + spent["task"], time.thread_time()
+
+    with ThreadPoolExecutor() as threads:
+        begun, clock, watcher = time.process_time(), time.perf_counter(), threads.submit(watch)
+        try:
+            run_sweep(job, out, quiet=True)
+        finally:
+            over.set()
+        workers, watching = watcher.result()
+        return workers, time.process_time() - begun - watching, time.perf_counter() - clock
 
 
-def main():
+def cores_per_driver(home: Path) -> float:
+    """From two parts of the thesis job: of 4 experts, and of those and 8 more."""
+
+    def part(aversions: slice, **changes: object) -> dict:
+        each = (e | {"aversion": e["aversion"][aversions]} | changes for e in THESIS["experiments"])
+        return {"experiments": list(each)}
+
+    with connect(dashboard=False):
+        with uncollected():  # as in the command
+            run_sweep(part(slice(1), episodes=400, training=BRIEF), home / "imports", quiet=True)
+        few, more = (cpu_seconds(part(slice(1, n)), home / f"part-{n}") for n in (2, 4))
+    workers, driver, clock = ((b - a) / 8 for a, b in zip(few, more, strict=True))
+    print(f"A further expert: workers {workers:.2f} s, driver {driver:.4f} s, clock {clock:.1f} s")
+    return workers / driver
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--experts", type=int, default=200)
-    parser.add_argument("--cpus", type=int, default=2)
+    parser.add_argument("what", choices=["fixed", "many", "driver"])
+    parser.add_argument("--experts", type=int, default=2_000)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
-        aversions = [(number + 1) / asked.experts for number in range(asked.experts)]
-        job = Path(home, "scale.yaml")
-        job.write_text(json.dumps({"experiments": [TINY | {"aversion": aversions}]}))
-        cpu = watch(job, Path(home, "run"), asked.experts, asked.cpus)
-        with connect("local", cpus=1):  # RLlib would start a Ray of its own
-            bare = bare_seconds(job, Path(home, "bare"))
-    each = {name: seconds / asked.experts for name, seconds in sorted(cpu.items())}
-    figures = {
-        "experts": asked.experts,
-        "bare_cpu_seconds_per_expert": bare,
-        **{f"{name}_cpu_seconds_per_expert": seconds for name, seconds in each.items()},
-        "overhead_cpu_seconds_per_expert": sum(each.values()) - bare,
-    }
-    print(json.dumps({name: round(value, 3) for name, value in figures.items()}))
+        if asked.what == "driver":
+            figures = {"cores_per_driver": cores_per_driver(Path(home))}
+        else:
+            figures = many(2 if asked.what == "fixed" else asked.experts, Path(home))
+    print(json.dumps({name: round(value, 2) for name, value in figures.items()}))
 
 
 if __name__ == "__main__":

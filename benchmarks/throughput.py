@@ -1,6 +1,6 @@
-"""Speed, as ratios measured side by side on one core. The last line is JSON.
+"""Speed, as ratios measured side by side. The last line is JSON.
 
-    python benchmarks/throughput.py [--skip-cores]
+    python benchmarks/throughput.py [--only driver|network|population]
 
 Rates are steps per CPU second, on the trading environment. Every network has two layers of 64,
 and learns from sampled steps alone.
@@ -10,28 +10,29 @@ import argparse
 import json
 import logging
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from statistics import median
 
 os.environ["OMP_NUM_THREADS"] = "1"
+# So that JAX is not charged for threads that wait.
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 sys.path.append(str(Path(__file__).parents[1]))  # it may be run as a file
 
 import numpy as np
 import torch
-import yaml
 
 from benchmarks.jitted import jax_rates
 from benchmarks.population import population_vs_nuts
-from benchmarks.quality import time_to_quality_vs_sb3
+from benchmarks.scale import cores_per_driver
 from ragirl_ray import envs
-from ragirl_ray.experts.settings import Expert, Training
+from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.policies import Policy
+from ragirl_ray.policies.dense import product
 from ragirl_ray.rollout import rollout
 from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.cluster import connect
@@ -73,109 +74,80 @@ def stock_ppo(copies: int, batch: int, minibatch: int, passes: int) -> float:
     return rounds * batch / spent
 
 
-def training(expert: Expert) -> tuple[Policy, dict[str, float]]:
+def trained(expert: Expert) -> tuple[Policy, float]:
+    """And its rate while every layer moves, after a first iteration as with stock PPO."""
     from ragirl_ray.experts.algorithm import RiskAlgorithm
 
-    algorithm = RiskAlgorithm(config={"expert": expert})
-    spent, steps = {"explore": 0.0, "polish": 0.0}, {"explore": 0, "polish": 0}
+    (algorithm := RiskAlgorithm(config={"expert": expert})).train()
+    spent = 0.0
+    while algorithm.learner.exploring:
+        spent += seconds(algorithm.train)
+    rate = (algorithm.history[-1].steps - algorithm.history[0].steps) / spent
     while not algorithm.finished:
-        phase = "explore" if algorithm.learner.exploring else "polish"
-        spent[phase] += seconds(algorithm.train)
-        steps[phase] += algorithm.history[-1].steps - sum(steps.values())
-    rates = {phase: steps[phase] / spent[phase] for phase in spent}
-    total = sum(spent.values())
-    return algorithm.policy(), rates | {"training": sum(steps.values()) / total}
+        algorithm.train()
+    return algorithm.policy(), rate
+
+
+def matrix_rate(policy: Policy) -> float:
+    """The steps a second that the core's best rate on large matrices would allow this network."""
+    square, work = np.ones((1_024, 1_024), np.float32), sum(m.size for m in policy.hidden)
+    products = (np.matmul, product, lambda a, b: torch.from_numpy(a) @ torch.from_numpy(b))
+    least = min(seconds(partial(each, square, square)) for each in products * 5)
+    return len(square) ** 3 / least / (work + policy.head.size)
 
 
 def sampling(expert: Expert, policy: Policy, folder: Path) -> dict[str, float]:
-    """Interleaves the four, so that a drift in the machine's speed touches them all."""
-    env, episodes = expert.env.build(COPIES), expert.env.defaults.episodes
-    observations = np.ascontiguousarray(env.reset(seed=0)[0])
-    sizes = [observations.shape[1], 64, 64]
-    layers = [
-        m
-        for a, b in zip(sizes, sizes[1:], strict=False)
-        for m in (torch.nn.Linear(a, b), torch.nn.Tanh())
-    ]
-    network = torch.nn.Sequential(*layers, torch.nn.Linear(64, 3)).requires_grad_(False)
+    """Interleaves rollouts and shards, so that a drift in the machine's speed touches both."""
+    env, episodes, rounds = expert.env.build(COPIES), expert.env.defaults.episodes, []
     paths = [folder / f"{index}.parquet" for index in range(shard_count(expert, episodes))]
-    steps, tensor, rounds = 4 * COPIES * env.horizon, torch.from_numpy(observations), []
     for index, path in enumerate(paths):
-        work = {
-            "torch_forward": lambda: [network(tensor) for _ in range(steps // COPIES)],
-            "forward": lambda: [policy.outputs(observations) for _ in range(steps // COPIES)],
-            "rollout": lambda: [rollout(env, policy, seed) for seed in range(4)],
-        }
-        rates = {name: steps / seconds(run) for name, run in work.items()}
-        start = time.process_time()
+        spent = sum(seconds(partial(rollout, env, policy, seed)) for seed in range(4))
+        rate, start = 4 * COPIES * env.horizon / spent, time.process_time()
         write_shard(table := sample_shard(expert, policy, episodes, index), path)
-        rounds.append(rates | {"sampling": len(table) / (time.process_time() - start)})
+        rounds.append((rate, len(table) / (time.process_time() - start)))
     sample = Sample(episodes, lambda: map(read_shard, paths))
     spent = seconds(lambda: invert_expert(expert, Inversion(), policy, sample))
-    rates = {name: median(each[name] for each in rounds) for name in rounds[0]}
+    rates = dict(zip(("rollout", "sampling"), np.median(rounds, 0), strict=True))
     return rates | {"inversion": episodes * env.horizon / spent}
 
 
-def two_cores_vs_one(folder: Path) -> float:
-    """The thesis job on a fifth of its budget, by the wall clock, start-up and report included."""
-    job = yaml.safe_load((Path(__file__).parents[1] / "jobs/thesis.yaml").read_text())
-    for experiment in job["experiments"]:
-        defaults = envs.resolve(experiment["env"], {}, Path()).defaults
-        training = Training(**defaults.training)
-        batches = training.explore_batches + training.polish_batches // 5
-        experiment["episodes"] = defaults.episodes // 5
-        experiment["training"] = {"max_steps": batches * training.batch_steps}
-    (folder / "short.yaml").write_text(yaml.safe_dump(job))
-    cores, walls = sorted(os.sched_getaffinity(0)), []
-    for count in (1, 2):
-        command = [sys.executable, "-m", "ragirl_ray.cli", "sweep", folder / "short.yaml"]
-        start = time.perf_counter()
-        subprocess.run(
-            [*command, "--out", folder / f"on-{count}", "--cpus", str(count)],
-            check=True,
-            stdout=subprocess.DEVNULL,
-            preexec_fn=lambda count=count: os.sched_setaffinity(0, cores[:count]),
-        )
-        walls.append(time.perf_counter() - start)
-        print(f"short thesis job on {count} core(s): {walls[-1]:.0f} s", flush=True)
-    return walls[0] / walls[1]
+def network(folder: Path) -> dict[str, float]:
+    env = envs.resolve("trading", {}, Path())
+    expert = Expert.create(env, "mean-variance", 6, 0, training=LIKE_PPO)
+    with connect(cpus=1, dashboard=False):
+        ppo = {f"stock PPO {setting}": stock_ppo(*setting) for setting in PPO_SETTINGS}
+        policy, exploring = trained(expert)
+    peers = [jax_rates(env.build(n), policy, expert.aversion) for n in (800, COPIES)]
+    rates = {name: max(each[name] for each in peers) for name in peers[0]}
+    rates |= {"exploring": exploring, "matrix rate": matrix_rate(policy)}
+    rates |= sampling(expert, policy, folder)
+    for name, rate in (ppo | rates).items():
+        print(f"{name:40}{rate:12,.0f} steps/s")
+    share = rates["rollout"] / rates["matrix rate"]
+    print(f"A rollout uses {share:.0%} of the core's matrix rate.")
+    return {
+        "rollout_vs_jax": rates["rollout"] / rates["jax rollout"],
+        "exploring_vs_jax": exploring / rates["jax update"],
+        "exploring_vs_stock_ppo": exploring / max(ppo.values()),
+        "sampling_vs_rollout": rates["sampling"] / rates["rollout"],
+        "inversion_vs_rollout": rates["inversion"] / rates["rollout"],
+    }
 
 
 def main() -> None:
+    parts = {
+        "driver": lambda folder: {"cores_per_driver": cores_per_driver(folder)},
+        "network": network,
+        "population": lambda _: {"population_vs_nuts": population_vs_nuts()},
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--skip-cores", action="store_true", help="leave out the two slowest ratios"
-    )
-    skip = parser.parse_args().skip_cores
+    parser.add_argument("--only", choices=parts)
+    only, ratios = parser.parse_args().only, {}
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
-    expert = Expert.create(
-        envs.resolve("trading", {}, Path()), "mean-variance", 6, 0, training=LIKE_PPO
-    )
     with tempfile.TemporaryDirectory() as scratch:
-        with connect(cpus=1, dashboard=False):
-            ppo = {setting: stock_ppo(*setting) for setting in PPO_SETTINGS}
-            policy, rates = training(expert)
-            quality = time_to_quality_vs_sb3()
-        rates |= sampling(expert, policy, Path(scratch))
-        peers = [jax_rates(expert.env.build(n), policy, expert.aversion) for n in (800, COPIES)]
-        rates |= {name: max(each[name] for each in peers) for name in peers[0]}
-        for name, rate in [*((f"stock PPO {k}", v) for k, v in ppo.items()), *rates.items()]:
-            print(f"{name:40}{rate:12,.0f} steps/s", flush=True)
-        ratios = {
-            "rollout_vs_jax": rates["rollout"] / rates["jax rollout"],
-            "exploring_vs_jax": rates["explore"] / rates["jax update"],
-            "training_vs_stock_ppo": rates["training"] / max(ppo.values()),
-            "exploring_vs_stock_ppo": rates["explore"] / max(ppo.values()),
-            "time_to_quality_vs_sb3": quality,
-            "rollout_vs_forward_pass": rates["rollout"]
-            / max(rates["torch_forward"], rates["forward"]),
-            "sampling_vs_rollout": rates["sampling"] / rates["rollout"],
-            "inversion_vs_rollout": rates["inversion"] / rates["rollout"],
-        }
-        if not skip:
-            ratios["two_cores_vs_one"] = two_cores_vs_one(Path(scratch))
-            ratios["population_vs_nuts"] = population_vs_nuts()
+        for name in [only] if only else parts:
+            ratios |= parts[name](Path(scratch))
     print(json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}))
 
 
