@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -25,6 +26,8 @@ from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.policies import Policy
+from ragirl_ray.risk import measure
+from ragirl_ray.risk.objective import Objective
 from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.inversion import Inversion, invert_expert
 from ragirl_ray.sweep.sampling import sample_shard, shard_count
@@ -104,6 +107,30 @@ def lottery_case(_: Path, outcomes: int, rows: int) -> None:
     analyse(log, task={"options": {1: prizes, 0: {"pays": "sure"}}}, action="taken")
 
 
+def buses_case(_: Path, people: int, months: int) -> None:
+    """Rust's engines, under managers who each have their own costs."""
+    rng, usual = np.random.default_rng(0), {"RC": 9.8, "theta11": 2.6}
+    task = envs.resolve("buses", {}, Path(), usual, months).finite
+    endless, logs = replace(task, horizon=None), []
+    for costs in rng.lognormal(np.log([*usual.values()]), 0.2, (people, 2)):
+        policy = mdp.solve(endless, Objective(measure("mean-variance"), costs, 0, 1, 0.9999))
+        logs.append(task.sample(policy, 1, rng))
+    log = {
+        "person": np.arange(people).repeat(months),
+        "mileage_bin": np.concatenate([each.observations[:, 0] for each in logs]),
+        "replaced": np.concatenate([each.actions for each in logs]),
+    }
+    analyse(log, task="buses", action="replaced", person="person", gamma=0.9999)
+
+
+def cliff_case(_: Path, episodes: int, horizon: int) -> None:
+    """The exact expert of docs/environments.md."""
+    task = envs.resolve("CliffWalkingSlippery-v1", {}, Path(), horizon=horizon).finite
+    policy = mdp.solve(task, Objective(measure("mean-variance"), np.ones(1), 0.02, 0.3))
+    log = task.sample(policy, episodes, np.random.default_rng(0))
+    analyse(replace(log, categories=()), dynamics=task)  # the states are the task's own numbers
+
+
 def measured(case, *settings) -> tuple[str, str]:
     start = time.process_time()
     case(*settings)
@@ -119,6 +146,8 @@ CASES = {
     "Ten times the features": (expert_case, 20_000, 10, 20),
     "A book of 30 assets and 5,000 rows, one measure": (book_case, 30, 5_000),
     "A task of 100 outcomes and 2,000 distinct rows, by default": (lottery_case, 100, 2_000),
+    "`buses --person` on 30 people of 1,000 months, by default": (buses_case, 30, 1_000),
+    "CliffWalking's 5,000 episodes with its table, by default": (cliff_case, 5_000, 150),
 }
 LOGS = {  # rows, states, actions, and the measure; None for all
     "A CSV of 2 million rows, one measure": (2_000_000, 6, 3, "mean-variance"),

@@ -8,6 +8,9 @@ from benchmarks.worlds import MEASURES, random_mdp, random_objective
 from ragirl_ray import mdp, tasks
 from ragirl_ray.errors import InputError
 from ragirl_ray.mdp import layers
+from ragirl_ray.mdp.curvature import curvature
+from ragirl_ray.mdp.evaluation import normalised
+from ragirl_ray.mdp.moves import Moves
 from ragirl_ray.risk import preference, preference_names
 from ragirl_ray.risk.objective import Objective
 
@@ -45,6 +48,34 @@ def test_an_endless_task_is_the_limit_of_long_ones(risk):
     long, endless = (mdp.evaluate(t, log_policy, goal) for t in (task, replace(task, horizon=None)))
     assert endless.value == pytest.approx(long.value, abs=1e-5)
     assert endless.actions[0] == pytest.approx(long.actions.sum(0), abs=1e-5)
+
+
+@pytest.mark.parametrize("horizon", [2, 6, None])
+@pytest.mark.parametrize("aversion", [0.7, -0.4, 1e-7])
+@pytest.mark.parametrize("risk", MEASURES)
+def test_the_curvature_is_the_change_in_the_slopes(risk, aversion, horizon):
+    rng = np.random.default_rng(4)
+    task, goal = random_mdp(rng, states=4), random_objective(rng, risk, gamma=0.6)
+    barred = np.arange(task.states * task.actions).reshape(task.states, -1) == 1
+    task = replace(task, horizon=horizon, available=~barred)
+    goal = replace(goal, aversion=aversion, temperature=0.0)
+    logits, shifts = (rng.normal(size=(horizon or 1, *barred.shape, n)) for n in (1, 3))
+    shifts[2:] = shifts[0] * np.arange(len(shifts) - 2).reshape(-1, 1, 1, 1)  # two clocks
+
+    def slopes(by):
+        moved = normalised(task, logits + by * shifts)
+        exact, policy = mdp.evaluate(task, moved, goal), np.exp(moved)
+        return (
+            np.einsum("tsad,tsae->de", shifts, policy * exact.actions),
+            np.einsum("sad,sak,sakd->sd", policy[0], task.probabilities, exact.outcomes[0]),
+            np.einsum("tsad,tsakd->sakd", policy, exact.outcomes),
+            (policy * (exact.actions - exact.actions.mean(2, keepdims=True))).sum(0),
+        )
+
+    found = curvature(task, Moves(normalised(task, logits), shifts), goal, odds=True)
+    for name, up, down in zip(found._fields, slopes(1e-4), slopes(-1e-4), strict=True):
+        if horizon or name != "starts":  # an endless task has no first step of its own
+            assert getattr(found, name) == pytest.approx((up - down) / 2e-4, abs=1e-4), name
 
 
 def test_sampled_episodes_have_the_exact_value():

@@ -64,10 +64,7 @@ class Chain:
     def tilted(self, rewards: Number, rate: Number) -> tuple[np.ndarray, np.ndarray]:
         """log E exp(rate G), and its slope in each move's probability; in log space throughout."""
         if self.mdp.horizon is None:
-            unrolled = Chain(
-                replace(self.mdp, horizon=self._lasting()), self.policy, self.gamma, self.chances
-            )
-            log_mean, slope = unrolled.tilted(rewards, rate)
+            log_mean, slope = self.unrolled().tilted(rewards, rate)
             return log_mean, slope.sum(0, keepdims=True)
         possible = (self.mdp.probabilities * self.mdp.allowed[..., None])[..., None] > 0
         exponents, flows = _stored(rate * rewards), _stored(self.flow)
@@ -89,6 +86,13 @@ class Chain:
         start[starts] = self.mdp.start[starts, None] * np.exp(logs[:-1][starts] - top)
         visits = self._spread(self.flow * slope, 1.0, start / start.sum(0))
         return top + np.log(start.sum(0)), np.multiply(slope, visits, out=slope)
+
+    def unrolled(self) -> "Chain":
+        """With a horizon: an endless task gets one by which it is all but over."""
+        if self.mdp.horizon:
+            return self
+        finite = replace(self.mdp, horizon=self._lasting())
+        return Chain(finite, self.policy, self.gamma, self.chances)
 
     def _type(self, values: np.ndarray) -> np.dtype:
         return np.result_type(self.flow, values)

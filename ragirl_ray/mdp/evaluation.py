@@ -42,15 +42,7 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
     The objective's weights [feature, batch], aversion and temperature may be batched too.
     The policy is taken over the available actions alone.
     """
-    log_policy = laid(log_policy, 1)
-    log_policy = np.where(log_policy.real < LEAST_LOG, LEAST_LOG, log_policy)
-    policy = np.exp(log_policy)
-    if mdp.available is not None:
-        log_policy = normalised(mdp, log_policy)
-        policy, log_policy = np.exp(log_policy), np.where(mdp.allowed[..., None], log_policy, 0)
-    chain = Chain(mdp, policy, objective.gamma, objective.chances)
-    rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
-    rewards = laid(rewards, 0, chain.flow.shape[-1])
+    chain, rewards, log_policy = chain_of(mdp, log_policy, objective)
     value, slope = objective.measure.having(objective.others).exact(
         chain, rewards, objective.aversion
     )
@@ -63,6 +55,21 @@ def evaluate(mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective) -> Ev
     if mdp.available is not None:
         actions *= mdp.allowed[..., None]
     return Evaluation(value, slope, actions, chain)
+
+
+def chain_of(
+    mdp: FiniteMDP, log_policy: np.ndarray, objective: Objective
+) -> tuple[Chain, np.ndarray, np.ndarray]:
+    """Also gives its moves' rewards, and its log-policy, which is 0 for an unavailable action."""
+    log_policy = laid(log_policy, 1)
+    log_policy = np.where(log_policy.real < LEAST_LOG, LEAST_LOG, log_policy)
+    if mdp.available is not None:
+        log_policy = normalised(mdp, log_policy)
+    chain = Chain(mdp, np.exp(log_policy), objective.gamma, objective.chances)
+    if mdp.available is not None:
+        log_policy = np.where(mdp.allowed[..., None], log_policy, 0)
+    rewards = mdp.features @ np.reshape(objective.weights, (len(mdp.feature_names), -1))
+    return chain, laid(rewards, 0, chain.flow.shape[-1]), log_policy
 
 
 def value(mdp: FiniteMDP, policy: np.ndarray, objective: Objective) -> float:

@@ -70,12 +70,24 @@ def test_exact_moments_are_those_of_the_task_solved_at_that_very_point(risk, mon
     policy, at = expert("mean-variance"), Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
     episodes = episodes_of(policy, 2_000)
     whole = counted(episodes, policy, risk, GAMMA)
-    monkeypatch.setattr("ragirl_ray.inference.estimators.gmm.counted.MOST_NUMBERS", 0)
-    monkeypatch.setattr("ragirl_ray.inference.estimators.gmm.counted.FEWEST_TOGETHER", 5)
+    gradients, noise = whole._gradients([at]), whole._noise(at)
+    monkeypatch.setattr("ragirl_ray.mdp.curvature.MOST_NUMBERS", 0)
+    monkeypatch.setattr("ragirl_ray.mdp.curvature.FEWEST_TOGETHER", 5)
     parted = counted(episodes, policy, risk, GAMMA)
-    assert len(parted.moved) > len(whole.moved) == 1
-    assert parted.gradients([at]) == pytest.approx(whole._gradients([at]), abs=1e-10)
-    assert parted.noise(at) == pytest.approx(whole._noise(at), abs=1e-8)
+    assert parted.gradients([at]) == pytest.approx(gradients, abs=1e-10)
+    assert parted.noise(at) == pytest.approx(noise, abs=1e-5)
+
+
+def test_on_supplied_odds_one_loading_of_the_noise_needs_none_of_the_rest():
+    policy, rng = expert("mean-variance"), np.random.default_rng(0)
+    moments = counted(episodes_of(policy, 2_000), policy, "entropic", GAMMA, TASK)
+    moments.compact = rng.normal(size=moments.compact.shape)  # as if the policy had been fitted
+    starts = moments.compact[:, -TASK.states :]
+    starts -= starts.mean(1, keepdims=True)  # the start's chances still sum to 1
+    batch = [Parameters(np.array([1, w, 0.3]), a, 0.3) for w, a in [(-0.5, 0.6), (0.2, -0.1)]]
+    loadings = rng.normal(size=len(moments.compact))
+    whole = loadings @ np.array(list(map(moments.noise, batch)))
+    assert pytest.approx(whole, abs=1e-3 * abs(whole).max()) == moments.loaded(loadings, batch).T
 
 
 @pytest.mark.parametrize("gaussian", [False, True])

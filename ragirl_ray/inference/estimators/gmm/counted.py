@@ -1,6 +1,7 @@
 """Moments from exact gradients on counted or supplied dynamics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -19,8 +20,9 @@ from ragirl_ray.inference.estimators.gmm.parameters import Parameters, Span, bat
 from ragirl_ray.inference.evidence.observed import Observed
 from ragirl_ray.inference.evidence.odds.counts import Counts
 from ragirl_ray.inference.evidence.odds.states import States
-from ragirl_ray.mdp.chain import laid
+from ragirl_ray.mdp.curvature import curvature
 from ragirl_ray.mdp.evaluation import LEAST_LOG, Evaluation, centred, normalised
+from ragirl_ray.mdp.moves import Moves
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Quadratic
@@ -30,7 +32,8 @@ from ragirl_ray.risk.objective import Objective
 from ragirl_ray.stats.levels import FEW
 
 MOST_DIRECTIONS = {False: 32, True: 160}  # of a known policy, and of a fitted one
-MOST_NUMBERS, FEWEST_TOGETHER = 500_000, 33  # in an array of moved policies; and of those
+NUDGE = 1e-3  # the largest change in a log-probability, for a central difference
+MOST_KEPT = 64  # noises, since searches and profiles come back to the same points
 MOST_SPANNED = 8  # features; a `Span` grows with their square
 
 
@@ -52,33 +55,25 @@ class Counted(Moments):
         )
         most = most_directions(self.blocks, MOST_DIRECTIONS[self.fitted])
         self.directions = _directions(observed, basis, self.expected, most)
-        count = len(self.directions.lengths)
         by_step = basis.reshape(len(basis), steps, size)
         self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
-        shifts = self.directions.shifts(basis).reshape(actions - 1, steps, size, count)
-        # An endless task's values are huge, and real differences of them would lose their digits.
-        self.step = 1e-20j if isinstance(measure, Quadratic) and not self.task.horizon else 1e-5
-        moved = np.concatenate([outputs, outputs + self.step * shifts], -1)
-        logs, departures = np.moveaxis(log_softmax(moved), 0, 2), self.departures
+        logs, departures = np.moveaxis(log_softmax(outputs), 0, 2), self.departures
         self.guessed = self.expected[~states.known].sum() / (departures or 1)
         if self.guessed <= FEW and not states.known.all():
             # A guess at unseen outcomes can be out by hundreds of times the temperature, and so
             # swamp the gradient. Where such decisions are rare, the policy is taken without them.
             logs = normalised(self.task, logs + LEAST_LOG / 2 * ~states.known[..., None])
-        self.log_policy = np.ascontiguousarray(logs[..., :1].real)
-        together = max(MOST_NUMBERS // (steps * self.task.successors.size), FEWEST_TOGETHER)
-        parts = np.array_split(np.arange(count) + 1, count // together + 1)
-        self.moved = [laid(logs.take([0, *part], -1), 1) for part in parts]
-        self.shifts = np.moveaxis(np.concatenate([0 * shifts[:1], shifts]), 0, 2)
-        self.shifts = self.shifts.reshape(steps * size * actions, count)
-        self.pulls = self._pulls(counts, self._slope(logs).reshape(self.shifts.shape))
+        shifts = np.pad(self.directions.shifts(basis), ((1, 0), (0, 0), (0, 0)))
+        shifts = shifts.reshape(actions, steps, size, shifts.shape[-1]).transpose(1, 2, 0, 3)
+        self.moves, self.log_policy = Moves(logs, shifts), logs
+        self.pulls = self._pulls(counts)
         self.compact = np.linalg.qr(self.pulls, mode="r")
         outcomes = self.model.mdp.features.reshape(self.task.probabilities.size, -1)
         self.feature_units = feature_units(outcomes, self.task.probabilities.ravel())
         spanned = isinstance(measure, Quadratic) and len(self.feature_units) <= MOST_SPANNED
         self._span = Span(self.feature_units) if spanned else None
         # A step in the temperature alone needs no new solution.
-        self._risk_noise = lru_cache(len(self.feature_units) + 3)(self._without_temperature)
+        self._risk_noise = lru_cache(MOST_KEPT)(self._without_temperature)
 
     @property
     def departures(self) -> float:
@@ -95,6 +90,23 @@ class Counted(Moments):
             return np.tensordot(self._span.shares(at), self._corner_noises, 1)
         risk = self._risk_noise(tuple(at.weights), at.aversion, tuple(at.others.items()))
         return risk + at.temperature * self._entropy_noise
+
+    def loaded(self, loadings: np.ndarray, batch: Sequence[Parameters]) -> np.ndarray:
+        """On supplied odds, it is the gradient's change along one move of the policy and start."""
+        if self._span or self.model.tries is not None:
+            return super().loaded(loadings, batch)
+        directions, starts = np.split(loadings @ self.compact, [self.moves.count])
+        logs, starts = self.moves.scores @ directions[:, None], starts * bool(self.task.horizon)
+        starts = starts / np.where(self.task.start > 0, self.task.start, np.inf)
+        step = NUDGE / max(np.abs(logs).max(), np.abs(starts).max(), 1e-300)
+
+        def moved(by: float) -> np.ndarray:
+            start = self.task.start * (1 + by * starts)
+            task = replace(self.task, start=start / start.sum())
+            policy = normalised(task, self.log_policy + by * logs)
+            return self._along(mdp.evaluate(task, policy, batched(self.measure, batch, self.gamma)))
+
+        return (moved(step) - moved(-step)) / (2 * step)
 
     def block_errors(self, at: Parameters) -> np.ndarray:
         return self.pulls @ self._sensitivities(at)[0]
@@ -128,8 +140,10 @@ class Counted(Moments):
         return self._noise(Parameters(0 * self.feature_units, temperature=1.0))
 
     def _gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
-        slopes = np.exp(self.log_policy) * self.evaluated(batch).actions
-        return self.shifts.T @ slopes.reshape(len(self.shifts), -1)
+        return self._along(self.evaluated(batch))
+
+    def _along(self, exact: Evaluation) -> np.ndarray:
+        return self.moves.along(exact.chain.policy * exact.actions)
 
     def _noise(self, at: Parameters) -> np.ndarray:
         slopes, surprises = self._sensitivities(at)
@@ -138,8 +152,9 @@ class Counted(Moments):
     def _without_temperature(self, weights: tuple, aversion: float, others: tuple) -> np.ndarray:
         return self._noise(Parameters(np.array(weights), aversion, others=dict(others)))
 
-    def _pulls(self, counts: Counts, scores: np.ndarray) -> np.ndarray:
+    def _pulls(self, counts: Counts) -> np.ndarray:
         """[block, input]: each block's pull on the policy, the start and the transitions."""
+        scores = self.moves.scores.reshape(self.log_policy.size, self.moves.count)
         pulls = counts.of_decisions @ scores / counts.of_decisions.sum() * self.fitted
         starts = counts.of_starts.toarray() / counts.of_starts.sum()
         share = starts.sum(1, keepdims=True)
@@ -152,32 +167,15 @@ class Counted(Moments):
 
         Second derivatives commute, so moving the policy once in each direction gives them all.
         """
-        objective = batched(self.measure, [at], self.gamma)
-        slopes, surprises = zip(*(self._along(objective, each) for each in self.moved), strict=True)
-        return np.hstack(slopes), np.hstack(surprises)
-
-    def _along(self, objective: Objective, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`_sensitivities` in some of the directions: `logs` are the policy, and its moves."""
-        exact, policies = mdp.evaluate(self.task, logs, objective), np.exp(logs)
-        size = logs.shape[-1] - 1
-        slopes = (policies * exact.actions).reshape(len(self.shifts), -1)
-        hessian = self.shifts.T @ self._slope(slopes)
-        first = np.einsum(
-            "sab,sakb,sak->sb", policies[0], exact.outcomes[0], self.task.probabilities
-        )
-        chances = np.where(self.task.start > 0, self.task.start, np.inf)
-        starts = self._slope(first) / chances[:, None]
-        parts = [hessian, starts * bool(self.task.horizon)]
-        if (tries := self.model.tries) is None:
+        objective, tries = batched(self.measure, [at], self.gamma), self.model.tries
+        found = curvature(self.task, self.moves, objective, tries is not None)
+        size, chances = len(found.gradient), np.where(self.task.start > 0, self.task.start, np.inf)
+        parts = [found.gradient, found.starts / chances[:, None] * bool(self.task.horizon)]
+        if tries is None:
             return np.vstack(parts), np.empty((0, size))
-        outcomes = self._slope(np.einsum("tsab,tsakb->sakb", policies, exact.outcomes))
         # One more try of an action might have turned out as the state's other actions do.
-        unlike = exact.actions - exact.actions.mean(2, keepdims=True)
-        surprises = self._slope((policies * unlike).sum(0)) / (tries[..., None] + 1)
-        return np.vstack([*parts, outcomes.reshape(-1, size)]), surprises.reshape(-1, size)
-
-    def _slope(self, values: np.ndarray) -> np.ndarray:
-        return ((values[..., 1:] - values[..., :1]) / self.step).real
+        surprises = found.unlike / (tries[..., None] + 1)
+        return np.vstack([*parts, found.outcomes.reshape(-1, size)]), surprises.reshape(-1, size)
 
 
 def _directions(
