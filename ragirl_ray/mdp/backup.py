@@ -5,11 +5,15 @@
 C is the preference's certainty equivalent and t the temperature. At 0 this is the plain maximum.
 """
 
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
 
 from ragirl_ray.mdp.layers import Layer
 from ragirl_ray.risk import Gamble, Measure
-from ragirl_ray.risk.gamble import Number
+from ragirl_ray.risk.gamble import Number, nudge
 from ragirl_ray.risk.objective import Objective
 
 COLDEST = 1e-300  # stands for a temperature of 0, at which tied actions are equally likely
@@ -61,21 +65,41 @@ class Backup:
         logs, best = self.choose(self.index(values))
         return logs, self.from_index(best)
 
-    def index(self, values: np.ndarray) -> np.ndarray:
-        """Q, on the scale that the logit compares."""
+    def part(self, members: np.ndarray) -> Self:
+        """For the members of the batch that are marked."""
+
+        def picked(value: Number) -> Number:
+            return value if np.shape(value)[-1:] in ((), (1,)) else value.compress(members, -1)
+
+        some = copy(self)
+        for name in "rewards", "gamma", "temperature", "means":
+            setattr(some, name, picked(getattr(self, name)))
+        some.parameters = {name: picked(value) for name, value in self.parameters.items()}
+        if self.layer.chances.shape[-1] > 1:
+            some.layer = replace(self.layer, chances=picked(self.layer.chances))
+        return some
+
+    def index(self, values: np.ndarray, gamble: Gamble | None = None) -> np.ndarray:
+        """Q, on the scale that the logit compares. The values' `gamble` may be at hand."""
         if self.means is None:
-            parts = (self._gamble(values, block) for block in self.layer.blocks)
-            found = [self.preference.index(gamble, self.parameters) for gamble in parts]
+            parts = [gamble] if gamble else (self.gamble(values, b) for b in self.layer.blocks)
+            found = [self.preference.index(each, self.parameters) for each in parts if each]
             index = np.concatenate(found) if found[1:] else found[0]
         else:
             ahead = (self.layer.moves @ values).reshape(*self.means.shape[:2], -1)
             index = self.means + self.gamma * ahead
         return index if self.layer.barred is None else index + self.layer.barred
 
-    def slopes(self, values: np.ndarray) -> np.ndarray:
-        if self.means is None:
-            return self.preference.slopes(self._gamble(values), self.parameters)
-        return self.layer.chances
+    def slopes(self, gamble: Gamble | None) -> np.ndarray:
+        """Of the index, in the value of what follows each outcome."""
+        return self.preference.slopes(gamble, self.parameters) if gamble else self.layer.chances
+
+    def gain(self, index: np.ndarray) -> Number:
+        """The slope of `from_index`."""
+        if self.from_index(index) is index:
+            return 1.0
+        above, below = index + nudge(index), index - nudge(index)
+        return (self.from_index(above) - self.from_index(below)) / (above - below)
 
     def choose(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-probabilities of the options with these indices, and their soft maximum."""
@@ -87,9 +111,12 @@ class Backup:
     def from_index(self, index: np.ndarray) -> np.ndarray:
         return self.preference.from_index(index, self.layer.wealth, self.parameters)
 
-    def _gamble(self, values: np.ndarray, block: tuple[slice, ...] = ()) -> Gamble:
+    def gamble(self, values: np.ndarray, block: tuple[slice, ...] = ()) -> Gamble | None:
+        """None where only its mean matters, which `means` gives sooner."""
+        if self.means is not None:
+            return None
         layer, rewards = self.layer, self.rewards[block]
-        later = 0.0 if layer.ends else self.gamma * values.take(layer.successors[block], 0)
+        later = 0.0 if layer.ends else (self.gamma * values).take(layer.successors[block], 0)
         payoffs = rewards if layer.ends else rewards + later
         named = -1 if isinstance(layer.disturbances, int) else layer.disturbances[block]
         return Gamble(payoffs, layer.chances[block], layer.wealth, named, self.names, later)

@@ -135,9 +135,11 @@ def laid(values: np.ndarray, states: int, batch: int = 1) -> np.ndarray:
 
     NumPy then runs along both at once. Along a short batch alone it is several times slower.
     """
-    moved = np.moveaxis(values, states, -2)
-    filled = np.broadcast_to(moved, (*moved.shape[:-1], max(batch, moved.shape[-1])))
-    return np.moveaxis(np.ascontiguousarray(filled), -2, states)
+    axes = [*range(states), *range(states + 1, values.ndim - 1), states, values.ndim - 1]
+    moved = values.transpose(axes)
+    if moved.shape[-1] == 1 and batch > 1:
+        moved = moved.repeat(batch, -1)
+    return np.ascontiguousarray(moved).transpose([axes.index(axis) for axis in sorted(axes)])
 
 
 def _stored(values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ragirl_ray.mdp.backup import COLDEST, Backup
 from ragirl_ray.mdp.linear import accumulate
-from ragirl_ray.risk.gamble import nudge
 
 MOST_SWEEPS = 1000  # of value iteration, before Newton's method takes over
 MOST_ROUNDS, BOLD_ROUNDS = 200, 25  # of Newton's method; and before its steps may be shortened
@@ -14,17 +13,19 @@ ALMOST_1 = 1 - 1e-9  # Newton's discount, so that a policy that never ends still
 def settle(
     backup: Backup, values: np.ndarray, start: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The layer's log-policy and values, or NaN. It works on its own states' `values` in place.
+    """The layer's log-policy and values, or NaN. It may overwrite its own states' `values`.
 
     Newton's method, which with no aversion is policy iteration, needs few rounds at any discount.
     """
-    states = backup.layer.states
     if np.all(backup.temperature == COLDEST) and _swept(backup, values):
         return backup(values)
-    rewards = np.abs(backup.rewards).max((0, 1, 2))
-    least, close = np.inf, np.False_
+    states, batch = backup.layer.states, values.shape[1]
+    found = np.full((*backup.layer.successors.shape[1:], batch), np.nan), values[states] * np.nan
+    rewards = np.broadcast_to(np.abs(backup.rewards).max((0, 1, 2)), batch)
+    left, least, close = np.arange(batch), np.full(batch, np.inf), np.zeros(batch, bool)
     for turn in range(MOST_ROUNDS):
-        index = backup.index(values)
+        gamble = backup.gamble(values)
+        index = backup.index(values, gamble)
         logs, best = backup.choose(index)
         if start is not None and turn == 0:  # the first round values the earlier policy
             earlier = start[0, states].swapaxes(0, 1)
@@ -33,26 +34,30 @@ def settle(
             best = np.where(logs > -np.inf, worth, 0).sum(0)
         sure = backup.from_index(best)
         gap = sure - values[states]
-        error, size = np.abs(gap).max(0), rewards + np.abs(values).max(0)
+        error, size = np.abs(gap).max(0), rewards[left] + np.abs(values).max(0)
         # Newton doubles its digits, so the step after a close one leaves only rounding.
         was_close, close = close, error <= 1e-11 * size
         settled = close & (was_close | (error <= 2e-15 * size)) & (turn > 0)
         # Values that grow for ever come to look settled.
-        endless = (backup.gamma > ALMOST_1) & (size > 1e7 * (rewards + backup.temperature))
-        if (settled | np.isnan(error) | endless & (turn > BOLD_ROUNDS)).all():
+        endless = (backup.gamma > ALMOST_1) & (size > 1e7 * (rewards[left] + backup.temperature))
+        for whole, part in zip(found, (logs, sure), strict=True):
+            whole[..., left[settled & ~endless]] = part[..., settled & ~endless]
+        going = ~(settled | ~np.isfinite(error) | endless & (turn > BOLD_ROUNDS))
+        if not going.any():
             break
-        above, below = best + nudge(best), best - nudge(best)
-        gain = (backup.from_index(above) - backup.from_index(below)) / (above - below)
-        flow = backup.slopes(values) * (np.exp(logs) * gain)
+        flow = backup.slopes(gamble) * (np.exp(logs) * backup.gain(best))
         # Far from the answer, a step is kept to that of a Markov chain, which cannot run away.
         astray = ~(error < least) & ~close | (turn == 0)
-        flow = np.where(astray, _stochastic(flow), flow) if astray.any() else flow
-        flow = np.minimum(backup.gamma, ALMOST_1) * flow.transpose(2, 1, 0, 3)
+        if astray.any():
+            flow[..., astray] = _stochastic(flow[..., astray])
+        flow *= np.minimum(backup.gamma, ALMOST_1)
         length = np.where(astray & (turn > BOLD_ROUNDS), 0.3, 1)
-        values[states] += length * accumulate(backup.layer.targets, flow, gap)
-        least = np.inf if turn == 0 else np.minimum(least, error)
-    found = settled & ~endless
-    return np.where(found, logs, np.nan), np.where(found, sure, np.nan)
+        least = np.minimum(least, error) if turn else least
+        if not going.all():  # the few members that are slow to settle go on alone
+            backup, parts = backup.part(going), (left, least, close, length, values, flow, gap)
+            left, least, close, length, values, flow, gap = (x.compress(going, -1) for x in parts)
+        values[states] += length * accumulate(backup.layer.targets, flow.transpose(2, 1, 0, 3), gap)
+    return found
 
 
 def _swept(backup: Backup, values: np.ndarray) -> bool:

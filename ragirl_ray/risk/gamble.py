@@ -24,7 +24,12 @@ class Gamble:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """[...]: the expectation of values [outcome, ...]."""
-        return (self.chances * values).sum(0)
+        return total(self.chances, values)
+
+
+def total(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The weighted sum over the first axis, with no array for the products."""
+    return np.einsum("k...,k...->...", weights, values)
 
 
 def exponential_mean(outcomes: np.ndarray, chances: np.ndarray, rate: Number) -> np.ndarray:
@@ -32,7 +37,7 @@ def exponential_mean(outcomes: np.ndarray, chances: np.ndarray, rate: Number) ->
     rate = np.where(np.abs(rate) < 1e-100, 1e-100, rate)
     top = np.where(rate > 0, outcomes.max(0), outcomes.min(0))
     exponents = rate * (outcomes - top)
-    excess = (chances * np.expm1(exponents)).sum(0)
+    excess = total(chances, np.expm1(exponents))
     rare = excess < -0.999  # the top outcome is so unlikely that 1 + excess has lost digits
     logs = np.log1p(np.where(rare, 0, excess))
     if rare.any():

@@ -142,6 +142,36 @@ def test_parts_of_states_and_of_the_batch_and_sparse_solves_agree(monkeypatch):
     assert mdp.log_policy(small_task("loop"), objective, "decision") == pytest.approx(whole)
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("states", "reach"), [(5, 5), (60, 3), (60, 60), (400, 3)])
+def test_elimination_solves_each_system_of_a_batch(states, reach, transposed):
+    """States lead a little way ahead, or anywhere. The last matrix is singular."""
+    rng, batch = np.random.default_rng(0), 100 if states < 10 else 8
+    ahead = np.arange(states)[:, None, None] + rng.integers(reach, size=(states, 2, 2))
+    successors = ahead % (states + 1)
+    successors[0] = 0
+    flow, source = rng.uniform(0, 0.249, (states, 2, 2, batch)), rng.normal(size=(states, batch))
+    flow[0, ..., -1] = 0.25
+    found = linear.accumulate(successors, flow, source, transposed)
+    assert np.isnan(found[:, -1]).all()
+    for member in range(3):
+        moves = np.zeros((states, states + 1))
+        np.add.at(moves, (np.indices(ahead.shape)[0], successors), flow[..., member])
+        moves = moves[:, :-1].T if transposed else moves[:, :-1]
+        assert found[:, member] == pytest.approx(source[:, member] + moves @ found[:, member])
+
+
+def test_members_that_settle_at_different_times_get_their_own_answers():
+    aversions = np.array([0.0, 3.0, -30.0, 0.1, 20.0])  # the third is far from any answer
+    values = {"temperature": 1, "weight:a": 2.6, "weight:b": 9.7}
+    goals = [goal("mean-variance", aversion=a, **values) for a in (aversions, *aversions)]
+    together, *alone = (
+        mdp.log_policy(engines(), replace(g, gamma=0.9999), "decision") for g in goals
+    )
+    kept = [0, 1, 3, 4]
+    assert together[..., kept] == pytest.approx(np.concatenate(alone, -1)[..., kept], abs=1e-8)
+
+
 def engines(states=90):
     """Mileage grows by up to two steps a month, at a running cost, until the engine is replaced."""
     mileage = np.stack([np.arange(states), np.zeros(states, int)], 1)
