@@ -50,6 +50,16 @@ def test_a_site_gives_the_exact_evidence_mean_and_held_out_chances(taken):
     assert (seen[-1] * counts).sum(1) == pytest.approx(mass.sum() / (mass @ (1 / each)), abs=0.02)
 
 
+def test_a_person_is_found_when_the_population_strays_to_where_no_chooser_exists():
+    def solve(x):
+        return np.where(x[0, :, 0] < -1, np.nan, np.moveaxis(logs(x[0]), 0, -1))
+
+    counts = 50 * np.exp(logs(np.array([0.5, 0.2])))
+    prior = Normal(np.array([[-3.0, 0.0]]), 100 * np.eye(2)[None])
+    sites = at_modes([Block(slice(0, 1), np.zeros(1, int), counts, solve)], prior, prior.mean)
+    assert sites.posterior(prior).mean[0] == pytest.approx([0.5, 0.2], abs=0.05)
+
+
 def test_nobody_is_thrown_along_a_curved_ridge():
     """A hundred people with one likelihood, which ties two of their five dimensions."""
 

@@ -49,9 +49,10 @@ class Block:
         """The log-policy [cell, action] at [person, dimension], and its slope in each dimension."""
         size = points.shape[1]
         logs = self.log_policy(points[:, None] + STEP * np.eye(size + 1, size, -1))
-        # A step over the edge of where the preference is defined is no slope.
-        defined = (logs > LEAST_LOG).all(-1, keepdims=True)
-        return logs[..., 0], defined * (logs[..., 1:] - logs[..., :1]) / STEP
+        # A step over the edge of where the preference is defined is no slope. Nor is a jump to
+        # another of the solutions that a task which loops may have.
+        changes, defined = logs[..., 1:] - logs[..., :1], (logs > LEAST_LOG).all(-1, keepdims=True)
+        return logs[..., 0], defined * (np.abs(changes) < 1) * changes / STEP
 
     def slopes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each person's log-likelihood, score and Fisher information."""
@@ -151,6 +152,9 @@ def _climb(
     if (start != mean).any():
         other = visit(start)
         best = either(other[0] > best[0], other, best)
+    lost = np.all(best[-1] == 0, (1, 2))  # no information: their chooser is undefined there
+    if lost.any():  # the pooled fit's never is
+        best = either(lost, visit(0 * mean), best)
     at, lengths, trying = best, np.ones(len(mean)), np.zeros(len(mean), bool)
     for _ in range(MOST_STEPS):
         if (lengths * ascent(best)[1]).max() < CLOSE:
