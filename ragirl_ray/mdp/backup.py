@@ -7,6 +7,7 @@ C is the preference's certainty equivalent and t the temperature. At 0 this is t
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -53,16 +54,20 @@ class Backup:
 
     def __init__(self, layer: Layer, valuation: Valuation) -> None:
         layer = layer if valuation.chances is None else layer.believing(valuation.chances)
-        self.layer, self.names, self.rewards = layer, valuation.names, valuation.rewards(layer)
+        self.layer, self.names, self._valuation = layer, valuation.names, valuation
         self.preference, self.parameters = valuation.preference, valuation.parameters
         self.gamma, self.temperature = valuation.gamma, valuation.temperature
         # A loop is backed up many times, and with no aversion each is one sparse product.
         linear = valuation.neutral and layer.loops and valuation.chances is None
         self.means = (layer.chances * self.rewards).sum(0) if linear else None
 
-    def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def rewards(self) -> np.ndarray:
+        return self._valuation.rewards(self.layer)
+
+    def chosen(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The layer's log-policy and values."""
-        logs, best = self.choose(self.index(values))
+        logs, best = self.choose(index)
         return logs, self.from_index(best)
 
     def part(self, members: np.ndarray) -> Self:

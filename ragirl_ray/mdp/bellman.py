@@ -1,5 +1,6 @@
 """The chooser who judges each decision, found by backing values up from the end."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk.objective import Objective
 
 MOST_NUMBERS = 1 << 17  # in one array, beyond which the batch is taken in parts
+FEWEST_TOGETHER = 16  # in a part, or else one: NumPy is slow over a short last axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,18 @@ def backward(
     logs = np.empty((mdp.horizon or 1, mdp.actions, mdp.states, batch))
     values = np.zeros((mdp.states + 1, batch))
     size = MOST_NUMBERS // max(layer.successors.size for layer in layers(mdp))
-    size = 1 if size < 16 else size  # NumPy is slow over a short last axis
-    for at in range(0, batch, size):
-        part = slice(at, at + size)
-        some = objective if size >= batch else objective.part(part)
-        earlier = start if start is None or start.shape[-1] == 1 else start[..., part]
-        valuation = Valuation(some, mdp.disturbance_names, rewards)
-        with np.errstate(all="ignore"):
-            values[:, part] = _fill(logs[..., part], mdp, valuation, earlier, worths)
+    if size >= FEWEST_TOGETHER:
+        groups = [[slice(at, at + size)] for at in range(0, batch, size)]
+    else:
+        groups = [[slice(at, at + 1) for at in each] for each in alike(objective, "temperature")]
+    for group in groups:
+        last: dict[Layer, np.ndarray] = {}  # no temperature changes the indices of a last choice
+        for part in group:
+            some = objective if batch <= part.stop - part.start else objective.part(part)
+            earlier = start if start is None or start.shape[-1] == 1 else start[..., part]
+            valuation = Valuation(some, mdp.disturbance_names, rewards)
+            with np.errstate(all="ignore"):
+                values[:, part] = _fill(logs[..., part], mdp, valuation, earlier, worths, last)
     return Solution(logs.swapaxes(1, 2), values[:-1])
 
 
@@ -65,16 +71,46 @@ def one_shot(
     return np.broadcast_to(logs, (*logs.shape[:2], objective.batch))
 
 
+def alike(objective: Objective, but: str = "") -> list[list[int]]:
+    """The members of a batch, in groups whose numbers are the same, `but` for one."""
+    batch, groups = objective.batch, defaultdict(list)
+    named = {name: getattr(objective, name) for name in ("aversion", "temperature", "gamma")}
+    numbers = [
+        *objective.weights,
+        *(x for n, x in (named | dict(objective.others)).items() if n != but),
+    ]
+    if objective.chances is not None:
+        numbers.append(np.arange(batch))
+    varying = [np.ravel(each).tolist() for each in numbers if np.size(each) > 1]
+    for member, *key in zip(range(batch), *varying, strict=True):
+        groups[tuple(key)].append(member)
+    return list(groups.values())
+
+
 def _fill(
-    logs: np.ndarray, mdp: FiniteMDP, valuation: Valuation, start: np.ndarray | None, worths: bool
+    logs: np.ndarray,
+    mdp: FiniteMDP,
+    valuation: Valuation,
+    start: np.ndarray | None,
+    worths: bool,
+    last: dict[Layer, np.ndarray],
 ) -> np.ndarray:
-    """Writes the log-policy [step, action, state, batch], and gives the first step's values."""
+    """Writes the log-policy [step, action, state, batch], and gives the first step's values.
+
+    `last` keeps the indices of the layers in which every episode ends.
+    """
     values = np.zeros((mdp.states + 1, logs.shape[-1]))
+    backups = [Backup(layer, valuation) for layer in layers(mdp)]
     for step in logs[::-1]:
         later = values.copy() if mdp.horizon else values
-        for layer in layers(mdp):
-            backup = Backup(layer, valuation)
-            found = settle(backup, later, start) if layer.loops else backup(later)
+        for backup in backups:
+            if (layer := backup.layer).loops:
+                found = settle(backup, later, start)
+            elif layer.ends:
+                last[layer] = last[layer] if layer in last else backup.index(later)
+                found = backup.chosen(last[layer])
+            else:
+                found = backup.chosen(backup.index(later))
             step[:, layer.states], values[layer.states] = found
             if worths:
                 step[:, layer.states] = backup.from_index(backup.index(later))

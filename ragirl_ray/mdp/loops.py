@@ -18,7 +18,7 @@ def settle(
     Newton's method, which with no aversion is policy iteration, needs few rounds at any discount.
     """
     if np.all(backup.temperature == COLDEST) and _swept(backup, values):
-        return backup(values)
+        return backup.chosen(backup.index(values))
     states, batch = backup.layer.states, values.shape[1]
     found = np.full((*backup.layer.successors.shape[1:], batch), np.nan), values[states] * np.nan
     rewards = np.broadcast_to(np.abs(backup.rewards).max((0, 1, 2)), batch)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ragirl_ray.errors import InputError
-from ragirl_ray.mdp.bellman import backward
+from ragirl_ray.mdp.bellman import alike, backward
 from ragirl_ray.mdp.evaluation import LEAST_LOG, evaluate, normalised, value
 from ragirl_ray.mdp.fixed_point import iterate
 from ragirl_ray.mdp.model import FiniteMDP
@@ -41,6 +41,14 @@ def log_policy(
             f"The exact chooser of {preference.label} cannot be found in the scope {scope}. "
             f"Its option `scope` may be: {', '.join(preference.solvable_scopes) or 'none here'}."
         )
+    groups = alike(objective)
+    if len(groups) < objective.batch:  # as for a slope in a lapse, which changes no plan
+        first, places = np.array([each[0] for each in groups]), np.empty(objective.batch, int)
+        for place, members in enumerate(groups):
+            places[members] = place
+        start = start if start is None or start.shape[-1] == 1 else start[..., first]
+        search = start, stationary, tolerance, rounds, retry
+        return log_policy(mdp, objective.part(first), scope, *search).take(places, -1)
     mdp.refresh()
     if (mdp.horizon or 0) * mdp.states * mdp.actions > MOST_CHANCES:
         raise InputError(

@@ -65,11 +65,11 @@ def ranked(outcomes: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def before(mass: np.ndarray) -> np.ndarray:
     """[outcome, ...]: the total of the earlier outcomes' mass."""
     totals = np.zeros(mass.shape)
-    if len(mass) > 16:  # over a shorter first axis, `cumsum` is far slower than the loop
+    if mass[0].size < 400:  # over longer rows, `cumsum` is far slower than the loop
         np.cumsum(mass[:-1], 0, out=totals[1:])
         return totals
     for i in range(1, len(mass)):
-        totals[i] = totals[i - 1] + mass[i - 1]
+        np.add(totals[i - 1], mass[i - 1], out=totals[i])
     return totals
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ragirl_ray.risk.gamble import Gamble, Number, before, ranked
+from ragirl_ray.risk.gamble import Gamble, Number, before, ranked, total
 from ragirl_ray.risk.interface import Parameter, Preference, Values
 
 LOSS_AVERSION = Parameter("loss-aversion", 1.0, (0.0, np.inf), positive=True, typical=(0.8, 2.5))
@@ -54,7 +54,7 @@ def _utility(gamble: Gamble, values: Values, family: str) -> np.ndarray:
         payoffs, chances = ranked(payoffs, chances)
         chances = _decision_weights(payoffs < 0, chances, values, family)
     sizes = power(np.abs(payoffs), _sided("curvature", payoffs < 0, values))
-    return (chances * sizes * np.where(payoffs < 0, -values["loss-aversion"], 1)).sum(0)
+    return total(chances, sizes * np.where(payoffs < 0, -values["loss-aversion"], 1))
 
 
 def _sided(name: str, lost: np.ndarray, values: Values) -> Number:
@@ -97,6 +97,9 @@ def _payoff(utility: np.ndarray, values: Values) -> np.ndarray:
 
 
 def power(base: np.ndarray, exponent: Number) -> np.ndarray:
-    """Several times quicker than `**`, which is slowest at the common base of 0."""
+    """Several times quicker than `**`. That and `log` are slowest at the common base of 0."""
     zero = base == 0
+    if 16 * np.count_nonzero(zero) < zero.size and np.all(exponent > 0):
+        with np.errstate(divide="ignore"):
+            return np.exp(exponent * np.log(base))
     return np.exp(exponent * np.log(base + zero)) * ~zero

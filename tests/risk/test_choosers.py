@@ -161,6 +161,23 @@ def test_elimination_solves_each_system_of_a_batch(states, reach, transposed):
         assert found[:, member] == pytest.approx(source[:, member] + moves @ found[:, member])
 
 
+@pytest.mark.parametrize("kind", ["horizon", "loop"])
+@pytest.mark.parametrize("scope", ["decision", "episode"])
+def test_members_that_are_alike_share_their_work_and_not_their_temperature(
+    kind, scope, monkeypatch
+):
+    aversions, temperatures = np.array([[0.3, 0.1, 0.3, 0.3], [0.5, 0.5, 0.9, 0.5]])
+    task = small_task(kind)
+    tasks = task, replace(task, successors=np.full_like(task.successors, STATES))
+    monkeypatch.setattr(bellman, "MOST_NUMBERS", 1)
+    for task in tasks:
+        together, *alone = (
+            mdp.log_policy(task, goal("entropic", aversion=a, temperature=t), scope)
+            for a, t in [(aversions, temperatures), *zip(aversions, temperatures, strict=True)]
+        )
+        assert together == pytest.approx(np.concatenate(alone, -1), abs=1e-7)
+
+
 def test_members_that_settle_at_different_times_get_their_own_answers():
     aversions = np.array([0.0, 3.0, -30.0, 0.1, 20.0])  # the third is far from any answer
     values = {"temperature": 1, "weight:a": 2.6, "weight:b": 9.7}

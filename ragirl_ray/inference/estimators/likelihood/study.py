@@ -28,7 +28,7 @@ from ragirl_ray.model import Agent, Problem
 from ragirl_ray.model.observed import paying
 from ragirl_ray.risk.interface import Values
 
-PILOT_CELLS = 2_000
+PILOT_CELLS, PILOT_MOVES = (500, 2_000), 100_000  # the cells' limits, and their outcomes in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,8 @@ class Study:
         """
         if self.counted:
             return replace(self, counted=None)
-        few = self.choices.spaced(PILOT_CELLS)
+        cells = np.clip(PILOT_MOVES // self.task.successors[0].size, *PILOT_CELLS)
+        few = self.choices.spaced(int(cells))
         if few is self.choices or self.task.horizon:
             return self
         task, states = mdp.reachable(self.task, few.states)
