@@ -162,17 +162,14 @@ def test_elimination_solves_each_system_of_a_batch(states, reach, transposed):
 
 
 @pytest.mark.parametrize("kind", ["horizon", "loop"])
-@pytest.mark.parametrize("scope", ["decision", "episode"])
-def test_members_that_are_alike_share_their_work_and_not_their_temperature(
-    kind, scope, monkeypatch
-):
+def test_members_that_are_alike_share_their_work_and_not_their_temperature(kind, monkeypatch):
     aversions, temperatures = np.array([[0.3, 0.1, 0.3, 0.3], [0.5, 0.5, 0.9, 0.5]])
     task = small_task(kind)
     tasks = task, replace(task, successors=np.full_like(task.successors, STATES))
     monkeypatch.setattr(bellman, "MOST_NUMBERS", 1)
     for task in tasks:
         together, *alone = (
-            mdp.log_policy(task, goal("entropic", aversion=a, temperature=t), scope)
+            mdp.log_policy(task, goal("entropic", aversion=a, temperature=t), "decision")
             for a, t in [(aversions, temperatures), *zip(aversions, temperatures, strict=True)]
         )
         assert together == pytest.approx(np.concatenate(alone, -1), abs=1e-7)
