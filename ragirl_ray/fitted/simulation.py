@@ -14,6 +14,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.fitted.chooser import Values, batches, differ
 from ragirl_ray.fitted.study import FIRST, Stage, Study, name_of
 from ragirl_ray.inference.design import LIMIT, PERSON, own_columns
+from ragirl_ray.mdp.model import draw
 from ragirl_ray.readers.table import loose
 
 MOST_ROWS = 20_000_000
@@ -116,10 +117,10 @@ def _played(
         states = firsts[live]
         for step in count():
             if stage.chances is None:
-                actions = _drawn(np.exp(log_chances(live, states, step)), rng)
+                actions = draw(np.exp(log_chances(live, states, step)), rng)
             else:
-                actions = _drawn(stage.chances[step % len(stage.chances), states], rng)
-            outcomes = _drawn(mdp.probabilities[states, actions], rng)
+                actions = draw(stage.chances[step % len(stage.chances), states], rng)
+            outcomes = draw(mdp.probabilities[states, actions], rng)
             after = mdp.successors[states, actions, outcomes]
             goes_on = (after < mdp.states) & (step + 1 != mdp.horizon)
             cut = goes_on & (limits[live] == step + 1)
@@ -131,11 +132,6 @@ def _played(
                 raise InputError("The simulated episodes run too long. Give a smaller --steps.")
     joined = np.hstack(moves)
     return joined[:, np.argsort(joined[0], kind="stable")]
-
-
-def _drawn(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    totals = chances.cumsum(1)
-    return (totals <= rng.random((len(totals), 1)) * totals[:, -1:]).sum(1)
 
 
 class _Names:

@@ -146,6 +146,12 @@ class FiniteMDP:
         moves = np.arange(self.successors.size).reshape(self.successors.shape)
         return self.arrivals[:, moves.transpose(1, 2, 0).ravel()]
 
+    def among(self, kept: np.ndarray, numbers: np.ndarray, start: np.ndarray) -> Self:
+        """With only the states that `kept` picks. `numbers` [state + 1] renumbers successors."""
+        names = "probabilities", "features", "available", "wealth", "disturbances"
+        parts = {n: values[kept] for n in names if (values := getattr(self, n)) is not None}
+        return replace(self, successors=numbers[self.successors[kept]], start=start, **parts)
+
     def sample(self, policy: np.ndarray, count: int, rng: np.random.Generator) -> Episodes:
         """Episodes under a policy [step, state, action] or [state, action]; needs a horizon."""
         if self.horizon is None:
@@ -160,8 +166,8 @@ class FiniteMDP:
         state, moves = rng.choice(self.states, count, p=self.start), []
         for choices in policy:
             live, state = state < self.states, state % self.states
-            action = _draw(choices[state], rng)
-            outcome = _draw(self.probabilities[state, action], rng)
+            action = draw(choices[state], rng)
+            outcome = draw(self.probabilities[state, action], rng)
             moves.append((live, state, action, outcome))
             state = np.where(live, self.successors[state, action, outcome], self.states)
         live, *move = np.array(moves).transpose(1, 2, 0)
@@ -188,13 +194,11 @@ def reachable(mdp: FiniteMDP, states: np.ndarray) -> tuple[FiniteMDP, np.ndarray
         after = mdp.successors[new][(mdp.probabilities[new] > 0) & mdp.allowed[new, :, None]]
         new = np.unique(after[~kept[after]])
     numbers = np.where(kept, kept.cumsum() - 1, kept.sum() - 1)
-    names = "successors", "probabilities", "features", "available", "wealth", "disturbances"
-    parts = {n: getattr(mdp, n)[kept[:-1]] for n in names if getattr(mdp, n) is not None}
-    parts["successors"] = numbers[parts["successors"]]
     start = np.bincount(numbers[states], minlength=numbers[-1]) / len(states)
-    return replace(mdp, start=start, **parts), numbers[states]
+    return mdp.among(kept[:-1], numbers, start), numbers[states]
 
 
-def _draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One index from each row of probabilities."""
-    return (rng.random((len(probabilities), 1)) >= probabilities.cumsum(1)[:, :-1]).sum(1)
+def draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One index from each row of probabilities, and never one that has none."""
+    totals = probabilities.cumsum(1)
+    return (totals <= rng.random((len(totals), 1)) * totals[:, -1:]).sum(1)

@@ -1,7 +1,5 @@
 """Which states of a finite MDP lead to which, and smaller MDPs that offer the same choices."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -30,10 +28,7 @@ def reduced(mdp: FiniteMDP, states: np.ndarray) -> tuple[FiniteMDP, np.ndarray]:
     chosen = kept[firsts(alike)]
     numbers = np.full(mdp.states + 1, len(chosen))
     numbers[kept] = alike
-    by_state = "probabilities", "features", "available", "wealth", "disturbances"
-    taken = {name: a[chosen] for name in by_state if (a := getattr(mdp, name)) is not None}
-    successors, start = numbers[mdp.successors[chosen]], np.bincount(alike, mdp.start[kept])
-    return replace(mdp, successors=successors, start=start, **taken), numbers[states]
+    return mdp.among(chosen, numbers, np.bincount(alike, mdp.start[kept])), numbers[states]
 
 
 def follows(mdp: FiniteMDP, states: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
