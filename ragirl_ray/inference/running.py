@@ -208,7 +208,7 @@ def _watched(result: Result) -> list[Estimate]:
 
 
 def _shown(result: Result) -> str:
-    rows = [row for row in _watched(result) if row.bounded]
+    rows = [row for row in _watched(result.unsigned) if row.bounded]
     said = (f"{r.parameter} {r.estimate:.3g} ({r.low:.3g} to {r.high:.3g})" for r in rows)
     return f"{result.fits[0].risk}, {', '.join(said)}" if rows else "no interval yet"
 
