@@ -54,7 +54,9 @@ class Options:
         replaced = {
             "candidate": self.candidate,
             "observe": columns.observe,
+            "known": columns.known,
             "feature": columns.feature,
+            "action-type": columns.action_type == "continuous",
         }
         for name, value in (replaced | {"dynamics": self.dynamics}).items() if self.task else ():
             if value:

@@ -39,6 +39,7 @@ class Reading:
 
 
 def read_evidence(source: Any, options: Options) -> Reading:
+    _refuse_unused_policy(options)
     covariates = effect_columns(options.effect)
     columns = replace(options.columns, carry=(*covariates, *options.probability))
     if options.task:
@@ -74,6 +75,17 @@ def read_evidence(source: Any, options: Options) -> Reading:
             shared = replace(shared, odds=Exogenous(log.books[name]))
         groups[name] = _joined(shared, episodes, options, people, carried, covariates, labels)
     return Reading(options, groups, log.sha256, {}, log.categories, labels, log.sizes)
+
+
+def _refuse_unused_policy(options: Options) -> None:
+    """Only the gradient methods read a policy, and a task runs them only on request."""
+    if options.policy is None and not options.probability:
+        return
+    name = "probability" if options.probability else "policy"
+    if options.person:
+        raise InputError(f"--person fits by the likelihood, with no policy. Leave out --{name}.")
+    if options.task and set(options.method) <= {"likelihood"}:
+        raise InputError(f"With --task, --{name} needs --method gmm. Add that, or leave it out.")
 
 
 def _under_task(

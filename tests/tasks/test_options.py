@@ -137,3 +137,17 @@ def test_a_step_that_would_order_nothing_is_refused():
     log = {"x": [1, 0], "t": [1, 0], "did": ["stop", "go"]}
     with pytest.raises(InputError, match="Give --episode too"):
         evidence(log, task={"options": moves}, action="did", step="t")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (STATED | {"policy": "linear"}, "--policy needs --method gmm"),
+        (STATED | {"known": "gain"}, "Leave out --known"),
+        (STATED | {"action_type": "continuous"}, "Leave out --action-type"),
+        (LOGGED | {"person": "gain", "probability": ["p0", "p1"]}, "Leave out --probability"),
+    ],
+)
+def test_an_option_that_the_fit_would_not_use_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        evidence(**options)
