@@ -89,7 +89,10 @@ class Policy:
         return self.forward(observations)[0]
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
-        return self.forward(observations)[1]
+        """A part at a time, so that the basis of all the rows is never held."""
+        firsts = range(0, max(len(observations), 1), CHUNK)
+        parts = [self.forward(observations[first : first + CHUNK])[1] for first in firsts]
+        return np.hstack(parts) if parts[1:] else parts[0]
 
     def probabilities(self, observations: np.ndarray) -> np.ndarray:
         """[row, observed] to [row, action], for a discrete policy."""

@@ -36,8 +36,8 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
         display.update()
 
     with tasks.completed(waiting, _submit, room, beat) as ended:
-        for (work, shards), outcome in ended:
-            if _landed(work, shards, outcome, display) and "invert" in stages:
+        for (work, part), outcome in ended:
+            if _landed(work, part, outcome, display) and "invert" in stages:
                 waiting.appendleft((work, None))
 
 
