@@ -20,7 +20,7 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = "1"
 # So that JAX is not charged for threads that wait.
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-sys.path.append(str(Path(__file__).parents[1]))  # it may be run as a file
+sys.path[0] = str(Path(__file__).parents[1])  # run as a file, our coverage.py would hide a package
 
 import numpy as np
 import torch

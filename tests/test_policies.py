@@ -107,8 +107,9 @@ def test_compiled_products_are_numpys_in_any_size_and_layout(units, rows):
         rng.standard_normal(shape, "f4") for shape in [(13, units), (13, rows), (units, rows)]
     )
     for laid in (np.array, np.asfortranarray, lambda x: np.repeat(x, 2, 0)[::2], np.float64):
-        exact = inputs.astype(float)
-        assert product(matrix.T, laid(inputs)) == pytest.approx(matrix.T @ exact, abs=1e-5)
-        assert outer(laid(slopes), laid(inputs)) == pytest.approx(slopes @ exact.T, abs=1e-4)
+        found = product(matrix.T, laid(inputs), laid(0 * slopes))
+        np.testing.assert_allclose(found, matrix.T @ inputs.astype(float), atol=1e-5)
+        found = outer(laid(slopes), laid(inputs))
+        np.testing.assert_allclose(found, slopes @ inputs.astype(float).T, atol=1e-4)
     with pytest.raises(ValueError, match="mismatch"):
         product(matrix.T, inputs[1:])

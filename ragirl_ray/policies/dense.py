@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+SINGLE = np.dtype("f4")
 FEWEST = 256  # rows; work on fewer would never repay the half second of loading numba
-UNITS = 64  # `lanes.WIDTH` with AVX-512, without which BLAS is as quick at `outer`
+UNITS = 64  # the most that `lanes.WIDTH` is; with less, BLAS is as quick at `outer`
 
 
 def product(
@@ -19,10 +20,13 @@ def product(
     """`matrix @ inputs` [unit, row], or with `squash` its tanh. `out` must not overlap `inputs`."""
     (lines, rows), (units, wanted) = inputs.shape, matrix.shape
     out = np.empty((units, rows), np.result_type(matrix, inputs)) if out is None else out
-    packed = inputs.strides[1] == out.strides[1] == 4
-    if packed and (wanted, out.shape) == (lines, (units, rows)) and _suit(inputs, matrix, out):
-        _compiled().product(matrix, inputs, out, squash)
-        return out
+    if (wanted, out.shape) == (lines, (units, rows)) and _suit(inputs, matrix, out):
+        if inputs.strides[1] == out.strides[1] == 4:
+            _compiled().product(matrix, inputs, out, squash)
+            return out
+        if out.strides[0] == 4 and units >= UNITS:  # it is a transpose
+            _compiled().product(inputs.T, matrix.T.copy(), out.T, squash)
+            return out
     if lines == wanted == 1:  # BLAS is slow at an outer product
         np.multiply(matrix, inputs, out=out)
     else:
@@ -40,7 +44,7 @@ def outer(slopes: np.ndarray, inputs: np.ndarray) -> np.ndarray:
 
 
 def _suit(inputs: np.ndarray, *others: np.ndarray) -> bool:
-    return inputs.shape[1] >= FEWEST and all(x.dtype == np.float32 for x in (inputs, *others))
+    return inputs.shape[1] >= FEWEST and {x.dtype for x in (inputs, *others)} == {SINGLE}
 
 
 @cache

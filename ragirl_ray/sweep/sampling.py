@@ -1,6 +1,5 @@
 """An expert's episodes, shard by shard. A shard depends on its number, not on who makes it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -43,13 +42,15 @@ def sample_shard(
     return pa.concat_tables(tables)
 
 
-def returns_of(objective: Objective, shards: Iterable[Episodes]) -> Returns:
+def described(objective: Objective, shard: Episodes) -> tuple[float, ...]:
+    """A shard's part of `returns_of`."""
+    own, discounts = objective.describe(shard), objective.gamma ** np.arange(len(shard.live))
+    mass = discounts @ shard.live.sum(1)
+    return len(shard), mass, own["mean"], own["variance"], own["volatility"]
+
+
+def returns_of(parts: list[tuple[float, ...]]) -> Returns:
     """`Objective.describe` of all the shards together, by the law of total variance."""
-    parts = []
-    for shard in shards:
-        own, discounts = objective.describe(shard), objective.gamma ** np.arange(len(shard.live))
-        mass = discounts @ shard.live.sum(1)
-        parts.append((len(shard), mass, own["mean"], own["variance"], own["volatility"]))
     counts, masses, means, variances, volatilities = np.transpose(parts)
     mean, paces = np.average(means, weights=counts), means * counts / masses
     pace = np.average(paces, weights=masses)  # the mean reward of a step

@@ -25,7 +25,7 @@ from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.inversion import invert_expert, route
 from ragirl_ray.sweep.job import Bundle
 from ragirl_ray.sweep.plan import Plan
-from ragirl_ray.sweep.sampling import returns_of, sample_shard
+from ragirl_ray.sweep.sampling import described, returns_of, sample_shard
 from ragirl_ray.sweep.scores import Goal, Score, scores
 from ragirl_ray.sweep.source import Source
 
@@ -122,13 +122,23 @@ def sample(files: ExpertFiles, plan: Plan, policy: str, shards: range) -> None:
 
 def score(files: ExpertFiles, plan: Plan, policy: str, goals: list[Goal]) -> list[Score]:
     objectives = [goal.objective for goal in goals]
-    return scores(_shards(files, plan, policy), files.policy(policy), objectives)
+    shards = map(partial(_read, files, plan, policy), range(plan.shards))
+    return scores(shards, files.policy(policy), objectives)
 
 
 def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
-    shards = partial(_shards, files, plan, trained.policy)
+    """Reading is a fifth of its time, so the first shard is kept, and returns are noted as read."""
     expert, known = plan.expert, files.policy(trained.policy)
+    first, parts = _read(files, plan, trained.policy, 0), dict[int, tuple[float, ...]]()
+
+    def shards(start: int = 0) -> Iterator[Episodes]:
+        for index in range(start, plan.shards):
+            shard = _read(files, plan, trained.policy, index) if index else first
+            parts[index] = parts.get(index) or described(expert.objective, shard)
+            yield shard
+
     fits = invert_expert(expert, plan.inversion, known, Sample(plan.episodes, shards))
+    deque(shards(len(parts)), maxlen=0)  # any that no method read
     result = Result(
         expert=plan.id,
         fits=fits,
@@ -141,17 +151,16 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
         converged=trained.converged,
         started_from=plan.starts[-1][0] if plan.starts else None,
         training=trained.history,
-        returns=returns_of(expert.objective, shards()),
+        returns=returns_of(list(parts.values())),
         route=route(expert, known),
-        warnings=training_warnings(expert, replace(next(shards()), siblings=1)),
+        warnings=training_warnings(expert, replace(first, siblings=1)),
     )
     files.save_result(plan.result_key(trained.policy), result)
     return result
 
 
-def _shards(files: ExpertFiles, plan: Plan, policy: str) -> Iterator[Episodes]:
-    for index in range(plan.shards):
-        yield read_shard(pa.BufferReader(_shard(files, plan, policy, index)))
+def _read(files: ExpertFiles, plan: Plan, policy: str, index: int) -> Episodes:
+    return read_shard(pa.BufferReader(_shard(files, plan, policy, index)))
 
 
 def _shard(files: ExpertFiles, plan: Plan, policy: str, index: int) -> bytes | memoryview:
