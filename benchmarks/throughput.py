@@ -20,7 +20,8 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = "1"
 # So that JAX is not charged for threads that wait.
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
-sys.path[0] = str(Path(__file__).parents[1])  # run as a file, our coverage.py would hide a package
+sys.path.pop(0)  # it may be run as a file, and our coverage.py would hide a package from numba
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import torch
