@@ -4,6 +4,7 @@ Its update is one Adam step on every layer, along the sampled gradient of mean-v
 """
 
 import time
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +14,11 @@ import optax
 from ragirl_ray.envs.trading import Trading
 from ragirl_ray.policies import Policy
 
-ROUNDS = 25
+STEPS = 500_000  # in one timing
 
 
-def jax_rates(env: Trading, policy: Policy, aversion: float) -> dict[str, float]:
-    """Steps a CPU second, without compiling, in batches of the environment's size."""
+def jax_rates(env: Trading, policy: Policy, aversion: float) -> dict[str, Callable[[], float]]:
+    """Each call times steps a CPU second, without compiling, in batches of the env's size."""
     count, horizon, fee = env.num_envs, env.horizon, float(env.weights[1])
     moves = jnp.asarray(env.moves[env.window :])
     windows = jnp.asarray(np.lib.stride_tricks.sliding_window_view(env.signals, env.window))
@@ -60,15 +61,20 @@ def jax_rates(env: Trading, policy: Policy, aversion: float) -> dict[str, float]
         steps, moments = adam.update(jax.lax.scan(add, zeros, (seen, actions, credit))[0], moments)
         return optax.apply_updates(layers, steps), moments
 
-    adam, keys = optax.adam(1e-3), list(jax.random.split(jax.random.key(0), ROUNDS))
+    adam = optax.adam(1e-3)
+    keys = list(jax.random.split(jax.random.key(0), STEPS // count // horizon))
     layers = [(jnp.array(m[:, :-1].T), jnp.array(m[:, -1])) for m in (*policy.hidden, policy.head)]
 
     def rate(work, *arguments):
         jax.block_until_ready((work := jax.jit(work))(*arguments, keys[0]))
-        start = time.process_time()
-        for key in keys:
-            jax.block_until_ready(work(*arguments, key))
-        return ROUNDS * count * horizon / (time.process_time() - start)
+
+        def timed():
+            start = time.process_time()
+            for key in keys:
+                jax.block_until_ready(work(*arguments, key))
+            return len(keys) * count * horizon / (time.process_time() - start)
+
+        return timed
 
     return {
         "jax rollout": rate(rollout, layers),

@@ -30,6 +30,7 @@ from benchmarks.jitted import jax_rates
 from benchmarks.population import population_vs_nuts
 from benchmarks.scale import cores_per_driver
 from ragirl_ray import envs
+from ragirl_ray.experts.algorithm import RiskAlgorithm
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.policies import Policy
@@ -37,6 +38,7 @@ from ragirl_ray.policies.dense import product
 from ragirl_ray.rollout import rollout
 from ragirl_ray.store.shards import read_shard, write_shard
 from ragirl_ray.sweep.cluster import connect
+from ragirl_ray.sweep.importing import uncollected
 from ragirl_ray.sweep.inversion import Inversion, invert_expert
 from ragirl_ray.sweep.sampling import COPIES, sample_shard, shard_count
 
@@ -75,18 +77,22 @@ def stock_ppo(copies: int, batch: int, minibatch: int, passes: int) -> float:
     return rounds * batch / spent
 
 
-def trained(expert: Expert) -> tuple[Policy, float]:
-    """And its rate while every layer moves, after a first iteration as with stock PPO."""
-    from ragirl_ray.experts.algorithm import RiskAlgorithm
-
-    (algorithm := RiskAlgorithm(config={"expert": expert})).train()
-    spent = 0.0
-    while algorithm.learner.exploring:
-        spent += seconds(algorithm.train)
-    rate = (algorithm.history[-1].steps - algorithm.history[0].steps) / spent
+def exploring(expert: Expert, peer: Callable[[str], float]) -> tuple[Policy, dict[str, float]]:
+    """Our rate while every layer moves, in turn with JAX's; and the policy once it is trained."""
+    algorithm, rounds = RiskAlgorithm(config={"expert": expert}), []
+    algorithm.train()  # as with stock PPO, the first iteration only warms up
+    for _ in range(2):
+        algorithm.reset({"expert": expert})
+        while algorithm.learner.exploring:
+            before, spent = algorithm.learner.schedule.steps, seconds(algorithm.train)
+            rounds.append(((algorithm.history[-1].steps - before) / spent, peer("jax update")))
     while not algorithm.finished:
         algorithm.train()
-    return algorithm.policy(), rate
+    return algorithm.policy(), medians(("exploring", "jax update"), rounds)
+
+
+def medians(names: tuple[str, ...], rounds: list[tuple[float, ...]]) -> dict[str, float]:
+    return dict(zip(names, np.median(rounds, 0), strict=True))
 
 
 def matrix_rate(policy: Policy) -> float:
@@ -97,18 +103,20 @@ def matrix_rate(policy: Policy) -> float:
     return len(square) ** 3 / least / (work + policy.head.size)
 
 
-def sampling(expert: Expert, policy: Policy, folder: Path) -> dict[str, float]:
-    """Interleaves rollouts and shards, so that a drift in the machine's speed touches both."""
+def sampling(
+    expert: Expert, policy: Policy, peer: Callable[[str], float], folder: Path
+) -> dict[str, float]:
+    """Interleaves rollouts and shards, so that a drift in the machine's speed touches them all."""
     env, episodes, rounds = expert.env.build(COPIES), expert.env.defaults.episodes, []
     paths = [folder / f"{index}.parquet" for index in range(shard_count(expert, episodes))]
     for index, path in enumerate(paths):
         spent = sum(seconds(partial(rollout, env, policy, seed)) for seed in range(4))
         rate, start = 4 * COPIES * env.horizon / spent, time.process_time()
         write_shard(table := sample_shard(expert, policy, episodes, index), path)
-        rounds.append((rate, len(table) / (time.process_time() - start)))
+        rounds.append((rate, len(table) / (time.process_time() - start), peer("jax rollout")))
     sample = Sample(episodes, lambda: map(read_shard, paths))
     spent = seconds(lambda: invert_expert(expert, Inversion(), policy, sample))
-    rates = dict(zip(("rollout", "sampling"), np.median(rounds, 0), strict=True))
+    rates = medians(("rollout", "sampling", "jax rollout"), rounds)
     return rates | {"inversion": episodes * env.horizon / spent}
 
 
@@ -116,20 +124,24 @@ def network(folder: Path) -> dict[str, float]:
     env = envs.resolve("trading", {}, Path())
     expert = Expert.create(env, "mean-variance", 6, 0, training=LIKE_PPO)
     with connect(cpus=1, dashboard=False):
+        with uncollected():  # as in a trial's process
+            untrained = RiskAlgorithm(config={"expert": expert}).policy()
+            peers = [jax_rates(env.build(n), untrained, expert.aversion) for n in (800, COPIES)]
+
+        def peer(name: str) -> float:
+            return max(each[name]() for each in peers)
+
         ppo = {f"stock PPO {setting}": stock_ppo(*setting) for setting in PPO_SETTINGS}
-        policy, exploring = trained(expert)
-    peers = [jax_rates(env.build(n), policy, expert.aversion) for n in (800, COPIES)]
-    rates = {name: max(each[name] for each in peers) for name in peers[0]}
-    rates |= {"exploring": exploring, "matrix rate": matrix_rate(policy)}
-    rates |= sampling(expert, policy, folder)
+        policy, rates = exploring(expert, peer)
+    rates |= sampling(expert, policy, peer, folder) | {"matrix rate": matrix_rate(policy)}
     for name, rate in (ppo | rates).items():
         print(f"{name:40}{rate:12,.0f} steps/s")
     share = rates["rollout"] / rates["matrix rate"]
     print(f"A rollout uses {share:.0%} of the core's matrix rate.")
     return {
         "rollout_vs_jax": rates["rollout"] / rates["jax rollout"],
-        "exploring_vs_jax": exploring / rates["jax update"],
-        "exploring_vs_stock_ppo": exploring / max(ppo.values()),
+        "exploring_vs_jax": rates["exploring"] / rates["jax update"],
+        "exploring_vs_stock_ppo": rates["exploring"] / max(ppo.values()),
         "sampling_vs_rollout": rates["sampling"] / rates["rollout"],
         "inversion_vs_rollout": rates["inversion"] / rates["rollout"],
     }

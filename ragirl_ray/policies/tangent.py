@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ragirl_ray.policies.dense import outer, product
+from ragirl_ray.policies.dense import NOTHING, outer, product
 
 
 class Tangent:
@@ -14,17 +14,13 @@ class Tangent:
         self.inputs = inputs
         sizes = [len(layer) for layer in layers[:-1]]
         self.links = [layer[:, :size] for layer, size in zip(layers[1:], sizes, strict=True)]
-        self.gains = [np.square(x[:size]) for x, size in zip(inputs[1:], sizes, strict=True)]
-        for gain in self.gains:
-            np.subtract(1, gain, out=gain)
+        self.hidden = [x[:size] for x, size in zip(inputs[1:], sizes, strict=True)]
 
     def slopes(self, of_outputs: np.ndarray) -> list[np.ndarray]:
         """Slopes in the outputs [output, row], to those in every layer's sums [unit, row]."""
         slopes = [of_outputs]
-        for link, gain in zip(self.links[::-1], self.gains[::-1], strict=True):
-            below = product(link.T, slopes[0])
-            below *= gain
-            slopes.insert(0, below)
+        for link, units in zip(self.links[::-1], self.hidden[::-1], strict=True):
+            slopes.insert(0, product(link.T, slopes[0], through=units))
         return slopes
 
     def pull(self, of_outputs: np.ndarray) -> list[np.ndarray]:
@@ -33,11 +29,11 @@ class Tangent:
 
     def push(self, moves: list[np.ndarray]) -> np.ndarray:
         """A small move of every layer's matrix, to that of the outputs [output, row]."""
-        change = product(moves[0], self.inputs[0])
-        for move, x, link, gain in zip(
-            moves[1:], self.inputs[1:], self.links, self.gains, strict=True
+        above = [*self.hidden, NOTHING]
+        change = product(moves[0], self.inputs[0], through=above[0])
+        for link, move, x, units in zip(
+            self.links, moves[1:], self.inputs[1:], above[1:], strict=True
         ):
-            change *= gain
-            change = product(link, change)
-            change += product(move, x)
+            change = product(link, change, through=units)
+            change += product(move, x, through=units)
         return change
