@@ -53,7 +53,7 @@ class RiskLearner(TorchLearner):
     def build(self) -> None:
         super().build()
         self.expert = self.config.settings
-        self.goal = self.expert.objective
+        self.goal, self.root_seed = self.expert.objective, self.expert.root_seed
         self.paired = self.expert.env.build(SIBLINGS).siblings
         self.exact = self.expert.training.estimator == "exact"
         self.polish = (QuasiNewton if self.exact else Polish)(self.expert.training.directions)
@@ -311,7 +311,7 @@ class RiskLearner(TorchLearner):
         return from_batch(batch, self.expert.env.example, 1 if small else self.paired)
 
     def _generator(self) -> np.random.Generator:
-        return np.random.default_rng((self.expert.root_seed, LEARNING_STREAM, self.updates))
+        return np.random.default_rng((self.root_seed, LEARNING_STREAM, self.updates))
 
     def _moving(self) -> list[torch.Tensor]:
         return [p for p in self.network.parameters() if p.requires_grad]
