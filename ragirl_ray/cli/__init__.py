@@ -1,5 +1,6 @@
 """The `ragirl` command. Each command imports what it needs when it runs, so help is quick."""
 
+import io
 import sys
 
 import typer
@@ -30,6 +31,8 @@ app.add_typer(classic.app, name="classic")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a label
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ragirl")
     except (InputError, WorkError, OSError) as error:

@@ -85,6 +85,16 @@ def test_control_characters_never_reach_the_terminal(capsys, monkeypatch):
         assert r"a\x1b]0;title" in text and text.replace("\n", "").isprintable()
 
 
+def test_a_label_that_the_outputs_encoding_lacks_is_escaped(tmp_path, monkeypatch):
+    rows = [f"静,{10 + i % 7 * 4},{5 + i % 5 * 4},{i % 3 % 2}" for i in range(60)]
+    (tmp_path / "log.csv").write_text("\n".join(["mood,gain,loss,accept", *rows]), "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as on Windows, when output is redirected
+    options = "--task coin-flips --action accept --by mood --risk mean-variance"
+    log, out = tmp_path / "log.csv", tmp_path / "out"
+    ran = python("-m", "ragirl_ray.cli", "infer", log, *options.split(), "--out", out)
+    assert ran.returncode == 0 and r"\u9759" in ran.stdout, ran.stderr
+
+
 def test_a_logs_table_gives_reasons_and_p_values_and_girl_only_if_asked(capsys):
     rows = [
         Estimate(parameter="aversion", estimate=1, verdict="not identified", reason="imprecise"),
