@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ragirl_ray.estimates import Departure, to_table
+from ragirl_ray.inference import running
 from ragirl_ray.inference.checks.verdict import judged
 from ragirl_ray.report import page, render
 from ragirl_ray.report.latex import latex
@@ -327,3 +328,5 @@ def test_no_weight_is_shown_while_the_rewards_sign_is_open():
     rows = [row for row in to_table([result]).to_pylist() if row["parameter"].startswith("weight")]
     shown = {(row["estimate"], row["low"], row["verdict"], row["reason"]) for row in rows}
     assert len(rows) == 4 and shown == {(None, None, "not identified", "sign")}
+    only_weights = group(doubted(fit(*weights), "sign", "Either fits."))
+    assert running._shown(only_weights) == "no interval yet"  # between an agent's rounds
