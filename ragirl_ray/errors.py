@@ -23,9 +23,8 @@ class WorkError(RuntimeError):
 
 def told(error: BaseException) -> str:
     """Our own errors explain themselves, and others need their type."""
-    return f"{type(error).__name__}: " * (not isinstance(error, InputError | WorkError)) + str(
-        error
-    )
+    ours = isinstance(error, InputError | WorkError)
+    return str(error) if ours else f"{type(error).__name__}: {error}"
 
 
 @contextmanager
