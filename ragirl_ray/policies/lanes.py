@@ -42,8 +42,8 @@ def load(_: Any, array: Any, line: Any, first: Any, width: Any) -> Any:
     """array[line, first : first + width], which must be contiguous and within bounds."""
     lanes = Lanes(width.literal_value)
 
-    def emit(*given: Any) -> Any:
-        return given[1].load(_address(*given, lanes), align=4)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, lanes), align=4)
 
     return lanes(array, types.intp, types.intp, width), emit
 

@@ -26,8 +26,10 @@ def run_trials(
 
     If `synced`, what the callbacks write for a trial is copied to its folder in the storage.
     """
+    run = Trial.generate_id()
+    trials = (_trial(experiment, config, f"{run}_{n:05}") for n, config in enumerate(configs))
     controller = _Controller(
-        search_alg=_Listed(_trial(experiment, config) for config in configs),
+        search_alg=_Listed(trials),
         scheduler=_InOrder(),
         callbacks=[*callbacks, *_initialize_env_callbacks()],
         storage=experiment.storage,
@@ -45,15 +47,16 @@ def run_trials(
         controller.cleanup()
 
 
-def _trial(experiment: Experiment, config: dict[str, Any]) -> Trial:
+def _trial(experiment: Experiment, config: dict[str, Any], name: str) -> Trial:
     shared = ("storage", "checkpoint_config", "max_failures")
     return Trial(
         experiment.run_identifier,
         config=config,
+        trial_id=name,
         evaluated_params=config,
         trial_name_creator=_expert,
         trial_dirname_creator=_expert,
-        **{name: experiment.spec[name] for name in shared},
+        **{key: experiment.spec[key] for key in shared},
     )
 
 
@@ -83,6 +86,21 @@ class _Controller(TuneController):
         self._class_cache = SimpleNamespace(get=cache(ray.remote))
         wait = self._actor_manager.next
         self._actor_manager.next = lambda timeout: wait(WAIT_SECONDS)
+
+    def _maybe_add_actors(self) -> None:
+        """A free actor goes to the first trial that has none starting.
+
+        Tune would take any, and kill its actor. Among short trials, none would ever get to work.
+        """
+        if self._actor_cache.num_cached_objects:
+            waiting = self._staged_trials & self._pending_trials - self._resetting_trials
+            for trial in sorted(waiting, key=lambda trial: (self._starts(trial), trial.trial_id)):
+                if self._actor_cache.num_cached_objects:
+                    self._maybe_reuse_cached_actor(trial)
+        super()._maybe_add_actors()
+
+    def _starts(self, trial: Trial) -> bool:
+        return self._actor_manager.is_actor_started(self._trial_to_actor.get(trial))
 
     def checkpoint(self, force: bool = False, wait: bool = False) -> None:
         """Left to `run_trials`."""
