@@ -1,6 +1,7 @@
 """What a row of estimates stands for, read from its name."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _OWN = r"(?P<of>(?:weight|lower|upper|bias):[^:]+|[^:]+)"
@@ -22,6 +23,7 @@ class Name(NamedTuple):
     where: str = ""  # an effect's term, a median's level, or a type's number
 
 
+@lru_cache(4_096)
 def parsed(parameter: str) -> Name:
     for kind, pattern in _PATTERNS.items():
         if match := re.fullmatch(pattern, parameter, re.DOTALL):

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import ray
-from ray.tune.execution.tune_controller import TuneController
+from ray.tune import PlacementGroupFactory
+from ray.tune.execution.tune_controller import TuneController, _get_max_pending_trials
 from ray.tune.experiment import Experiment, Trial
+from ray.tune.registry import get_trainable_cls
 from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import SearchAlgorithm
+from ray.tune.search import BasicVariantGenerator, SearchAlgorithm
 from ray.tune.utils.callback import _initialize_env_callbacks
 
 WAIT_SECONDS = 1.0  # for news of any trial, before the callbacks get a turn anyway
@@ -26,10 +28,8 @@ def run_trials(
 
     If `synced`, what the callbacks write for a trial is copied to its folder in the storage.
     """
-    run = Trial.generate_id()
-    trials = (_trial(experiment, config, f"{run}_{n:05}") for n, config in enumerate(configs))
     controller = _Controller(
-        search_alg=_Listed(trials),
+        search_alg=_Listed(_trials(experiment, configs)),
         scheduler=_InOrder(),
         callbacks=[*callbacks, *_initialize_env_callbacks()],
         storage=experiment.storage,
@@ -47,17 +47,29 @@ def run_trials(
         controller.cleanup()
 
 
-def _trial(experiment: Experiment, config: dict[str, Any], name: str) -> Trial:
-    shared = ("storage", "checkpoint_config", "max_failures")
-    return Trial(
-        experiment.run_identifier,
-        config=config,
-        trial_id=name,
-        evaluated_params=config,
-        trial_name_creator=_expert,
-        trial_dirname_creator=_expert,
-        **{key: experiment.spec[key] for key in shared},
-    )
+def _trials(experiment: Experiment, configs: list[dict[str, Any]]) -> Iterator[Trial]:
+    """Those with equal `resources` share one request, since Tune is slow to compare two."""
+    trainable, run = get_trainable_cls(experiment.run_identifier), Trial.generate_id()
+    shared = {key: experiment.spec[key] for key in ("storage", "checkpoint_config", "max_failures")}
+    requests: dict[str, PlacementGroupFactory] = {}
+
+    class Known(Trial):
+        def get_trainable_cls(self) -> Any:
+            return trainable  # Tune would fetch it from the cluster each time
+
+    for number, config in enumerate(configs):
+        if (key := str(config["resources"])) not in requests:
+            requests[key] = PlacementGroupFactory(config["resources"])
+        yield Known(
+            experiment.run_identifier,
+            config=config,
+            trial_id=f"{run}_{number:05}",
+            evaluated_params=config,
+            placement_group_factory=requests[key],
+            trial_name_creator=_expert,
+            trial_dirname_creator=_expert,
+            **shared,
+        )
 
 
 def _expert(trial: Trial) -> str:
@@ -82,6 +94,8 @@ class _InOrder(FIFOScheduler):
 class _Controller(TuneController):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        # As for a grid. An autoscaler sizes the cluster by the pending trials.
+        self.update_max_pending_trials(_get_max_pending_trials(BasicVariantGenerator()))
         # Tune's own gives actors a runtime environment, so each would need a new process.
         self._class_cache = SimpleNamespace(get=cache(ray.remote))
         wait = self._actor_manager.next

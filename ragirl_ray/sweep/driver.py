@@ -12,8 +12,9 @@ import pyarrow as pa
 from ragirl_ray.errors import InputError, WorkError, unknown
 from ragirl_ray.estimates import Result, to_table
 from ragirl_ray.paths import expanded
-from ragirl_ray.report import write_report
-from ragirl_ray.store.earlier import shelve_results
+from ragirl_ray.report import render
+from ragirl_ray.report.commands import Commands
+from ragirl_ray.store.earlier import publish, shelve_results
 from ragirl_ray.store.folder import Folder, Location
 from ragirl_ray.store.lock import heartbeat
 from ragirl_ray.store.output import begin, check_output, hold
@@ -28,6 +29,7 @@ from ragirl_ray.sweep.pipeline import sample_and_invert
 from ragirl_ray.sweep.plan import make_plans, make_record
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.rivals import settle
+from ragirl_ray.sweep.tasks import Failure, outcome, submit
 from ragirl_ray.sweep.work import Work
 
 STAGES = ("train", "sample", "invert")
@@ -121,6 +123,14 @@ def _run(
         write_report(folder, results, record)
     _raise_failures(works, stages, results)
     return results
+
+
+def write_report(folder: Folder, results: list[Result], record: RunRecord) -> None:
+    """A task draws it, which takes longer for each expert than all else that the driver does."""
+    about = record.title, record.settings, record, Commands.of(folder, record)
+    if isinstance(files := outcome(submit("report", render, results, *about)), Failure):
+        raise WorkError(f"The estimates are saved, but the report failed: {files.message}")
+    publish(folder, files)
 
 
 def _shelve_stale(folder: Folder, works: list[Work]) -> list[str]:

@@ -36,10 +36,6 @@ class TrainExpert(tune.Trainable):
     The last result's `outcome` is a `Trained` or a `Failure`. What Tune retries is a dead process.
     """
 
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory(config["resources"])
-
     def setup(
         self, config: dict[str, Any], folder: Folder, plans: dict[str, Plan], pace: Pace
     ) -> None:
