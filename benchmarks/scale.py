@@ -30,6 +30,7 @@ from ragirl_ray.sweep.importing import uncollected
 THESIS = yaml.safe_load((Path(__file__).parents[1] / "jobs/thesis.yaml").read_text())
 BRIEF = {"batch_steps": 200, "explore_batches": 2, "polish_batches": 1, "width": 4}
 TINY = {"env": "portfolio", "horizon": 3, "risk": "mean-variance", "episodes": 200}
+IDLE_SECONDS = 5
 MARKS = 4  # in each of training and inverting
 
 
@@ -119,9 +120,16 @@ def cores_per_driver(home: Path) -> float:
     with connect(dashboard=False):
         with uncollected():  # as in the command
             run_sweep(part(slice(1), episodes=400, training=BRIEF), home / "imports", quiet=True)
+        begun = time.process_time()
+        time.sleep(IDLE_SECONDS)
+        idle = (time.process_time() - begun) / IDLE_SECONDS
         few, more = (cpu_seconds(part(slice(1, n)), home / f"part-{n}") for n in (2, 4))
     workers, driver, clock = ((b - a) / 8 for a, b in zip(few, more, strict=True))
     print(f"A further expert: workers {workers:.2f} s, driver {driver:.4f} s, clock {clock:.1f} s")
+    print(
+        f"Of the driver's, {idle * clock:.4f} s is what Ray's threads use with no work, which more "
+        f"cores would share. Without it the ratio is {workers / (driver - idle * clock):.0f}."
+    )
     return workers / driver
 
 

@@ -1,5 +1,6 @@
 """Short, flat or long in a stock index, on its real daily closes."""
 
+from functools import cached_property
 from typing import Literal
 
 import gymnasium as gym
@@ -55,6 +56,10 @@ class Trading(Simulator):
         self._declare(count, siblings, self.window + 2, gym.spaces.Discrete(3))
 
     def history(self) -> History | None:
+        return self._history
+
+    @cached_property
+    def _history(self) -> History | None:
         days, positions = np.arange(self.window, len(self.moves)), np.array([-1, 0, 1], "f4")
         if len(days) * self.horizon > MOST_REPLAYED:
             return None

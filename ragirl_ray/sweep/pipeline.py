@@ -10,7 +10,6 @@ from ragirl_ray.sweep.tasks import Failure
 from ragirl_ray.sweep.work import Work
 
 Step = tuple[Work, range | None]  # some shards' numbers, or None for the inversion
-ROUNDS = 4  # shards share a task only while each core still gets this many, so that none idles long
 
 
 def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display) -> None:
@@ -22,8 +21,8 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
     ]
     waiting: deque[Step] = deque()
     left = sum(work.plan.shards for work in due)
-    for work in due:
-        shards, span = range(work.plan.shards), int(left / ROUNDS // max(display.size.cpus, 1)) or 1
+    for work in due:  # a task takes one core's share of the shards left, within its expert
+        shards, span = range(work.plan.shards), int(left // max(display.size.cpus, 1)) or 1
         waiting.extend((work, shards[first : first + span]) for first in shards[::span])
         left -= len(shards)
 

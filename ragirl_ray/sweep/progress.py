@@ -11,7 +11,7 @@ from ragirl_ray.sweep.capacity import Size
 from ragirl_ray.terminal import Terminal
 
 LINE_SECONDS = 20  # between summaries in a log
-SURVEY_SECONDS = 2  # between looks at the experts and the cluster's nodes
+COUNT_SECONDS, SURVEY_SECONDS = 1, 5  # between looks at the experts, and at the cluster's nodes
 
 
 def counts(experts: Sequence[ExpertStatus]) -> dict[str, tuple[int, int]]:
@@ -35,7 +35,7 @@ class Display:
             refresh_per_second=2,
         )
         self.rows = {stage: self.bars.add_task(stage, total=None) for stage in stages}
-        self.started = self.summarised = self.surveyed = time.monotonic()
+        self.started = self.counted = self.surveyed = time.monotonic()
 
     def say(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
@@ -45,20 +45,20 @@ class Display:
         self.say(f"[{minutes:3}:{seconds:02}] {text}")
 
     def update(self) -> None:
-        """It looks at every expert and node, so it does nothing if it has just done so."""
-        if time.monotonic() - self.surveyed < SURVEY_SECONDS:
-            return
-        before, self.size, self.surveyed = self.size, Size.now(), time.monotonic()
-        if before != self.size:
-            self.event(f"The cluster now has {self.size}.")
-        self._count()
+        """It is called for every piece of work, so it seldom looks at all the experts and nodes."""
+        if (now := time.monotonic()) - self.surveyed > SURVEY_SECONDS:
+            before, self.size, self.surveyed = self.size, Size.now(), now
+            if before != self.size:
+                self.event(f"The cluster now has {self.size}.")
+        if now - self.counted > (COUNT_SECONDS if self.console.is_terminal else LINE_SECONDS):
+            self._count()
 
     def _count(self) -> None:
         now = {stage: pair for stage, pair in counts(self.experts).items() if stage in self.rows}
         for stage, (done, total) in now.items():
             self.bars.update(self.rows[stage], completed=done, total=total)
-        if not self.console.is_terminal and time.monotonic() - self.summarised > LINE_SECONDS:
-            self.summarised = time.monotonic()
+        self.counted = time.monotonic()
+        if not self.console.is_terminal:
             self.event(", ".join(f"{stage} {a}/{b}" for stage, (a, b) in now.items()))
 
     @contextmanager
