@@ -39,6 +39,7 @@ from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.inference.evidence.observed import Observed
 from ragirl_ray.policies import Policy
 from ragirl_ray.rollout import rollout
+from ragirl_ray.store.experts import planned_id
 from ragirl_ray.store.results import read_results
 from ragirl_ray.sweep.inversion import Inversion, invert_expert
 
@@ -50,7 +51,7 @@ def experts(folders: list[Path]) -> Iterator[tuple[Path, Result, Expert, Policy]
     for folder in folders:
         resolved = json.loads((folder / "run.json").read_text())["resolved"]
         for result in read_results(folder):
-            settings = resolved["experts"][result.expert]
+            settings = resolved["experts"][planned_id(result.expert)]
             env = resolved["environments"][settings["env"]]
             settings = settings | {"env": {k: v for k, v in env.items() if k != "source"}}
             expert = Expert.model_validate({name: settings[name] for name in Expert.model_fields})

@@ -198,4 +198,4 @@ _SECOND = {
 }
 # The misfit's threshold and a network's own error were settled on seeds 1 to 3.
 CALIBRATION = _cast(1, _FIRST) + _cast(2, _SECOND) + _cast(3, _SECOND)
-REPORTED = _cast(4, _SECOND)
+REPORTED = _cast(5, _SECOND)

@@ -1,6 +1,7 @@
-"""Reads agents that Stable-Baselines3 trained, from 5,000 episodes each. Needs the `bench` extra.
+"""Reads agents that Stable-Baselines3 trained, from their episodes. Needs the `bench` extra.
 
     python -m benchmarks.strangers --out DIR [--cast calibration] [--ways given free known wrong]
+                                   [--episodes 1000]
 
 `given` fixes the true weights and `free` does not; both clone the policy. `known` also passes the
 agent's network. `wrong` is the control: it turns the cost into a gain, and should not be `ok`
@@ -18,14 +19,13 @@ from benchmarks import sb3_agents, tables
 from ragirl_ray.estimates import Fit
 from ragirl_ray.inference import analyse
 
-EPISODES = 5_000
 CASTS = {"reported": sb3_agents.REPORTED, "calibration": sb3_agents.CALIBRATION}
 WAYS = "given", "free", "known", "wrong"
 
 
-def read(agent: sb3_agents.Agent, way: str, folder: Path) -> Fit:
+def read(agent: sb3_agents.Agent, way: str, folder: Path, episodes: int) -> Fit:
     model = sb3_agents.trained(agent, folder)
-    log = sb3_agents.log_of(agent, model, EPISODES)
+    log = sb3_agents.log_of(agent, model, episodes)
     weights = dict(sb3_agents.WORLDS[agent.world].weights)
     if way == "wrong":
         cost = list(weights)[1]
@@ -55,13 +55,14 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--cast", choices=CASTS, default="reported")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--episodes", type=int, default=1_000)
     options, summary = parser.parse_args(), []
     options.out.mkdir(parents=True, exist_ok=True)
     tables.heading("Agent", "Way", "Estimate", "95% interval", "Unexplained", "Verdict")
     for way in options.ways:
         scores = []
         for agent in CASTS[options.cast]:
-            fit = read(agent, way, options.out)
+            fit = read(agent, way, options.out, options.episodes)
             row = fit["aversion"]
             found = np.inf if row.estimate is None else row.estimate
             cells = (
