@@ -100,9 +100,8 @@ def unsettled(expert: Expert, policy: Policy, divergence: float, count: int, sam
     step = vectors @ step * np.sqrt(2 * divergence / (step @ step))
     moved, goal = policy.moved(step.astype(policy.head.dtype)), expert.objective
     episodes = Sample.of(drawn(expert, moved, count, sample, SIBLINGS))
-    moments = passes.sampled(Observed(moved), episodes, [goal.measure], goal.gamma, Setting())[0][
-        -1
-    ]
+    problem = Inversion().problem(expert)
+    moments = passes.sampled(Observed(moved), episodes, [goal.measure], problem, Setting())[0][-1]
     points = Parameters(goal.weights, goal.aversion, goal.temperature), Parameters(goal.weights)
     noises = [np.sum(moments.noise(at) ** 2) for at in points]
     left, plain = np.sum(moments.gradients(points) ** 2, 0) - noises

@@ -159,7 +159,8 @@ def sampled(
 ) -> Moments:
     """The same expert's moments from sampled gradients: at the critic's lowest trace, or -1."""
     observed, seen, _ = _seen(episodes, expert)
-    return passes.sampled(observed, Sample.of(seen), [measure(risk)], gamma, Setting())[0][trace]
+    problem = Problem(episodes.feature_names, gamma)
+    return passes.sampled(observed, Sample.of(seen), [measure(risk)], problem, Setting())[0][trace]
 
 
 def reactive(

@@ -14,9 +14,10 @@ from ragirl_ray.inference.estimators.gmm.critic import Batch, Critic, correction
 from ragirl_ray.inference.estimators.gmm.lstd import Steps
 from ragirl_ray.inference.estimators.gmm.moments import Setting
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
-from ragirl_ray.inference.estimators.gmm.traces import trusted
+from ragirl_ray.inference.estimators.gmm.traces import agreement, trusted
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.mdp import FiniteMDP
+from ragirl_ray.model import Problem
 from ragirl_ray.risk import measure
 from tests import enumeration
 from tests.inference.exact_experts import GAMMA, PROBLEM, TASK, episodes_of, expert, goal_of
@@ -27,7 +28,8 @@ TRUTH = Parameters(np.array([1, -0.5, 0.3]), 0.6, 0.3)
 def ladders(episodes, policy, *risks, gamma=GAMMA):
     observed, seen, _ = worlds._seen(episodes, policy)
     measures, cut_short = list(map(measure, risks)), episodes.cut_off.any()
-    return passes.sampled(observed, Sample.of(seen), measures, gamma, Setting(), cut_short)
+    problem = Problem(episodes.feature_names, gamma)
+    return passes.sampled(observed, Sample.of(seen), measures, problem, Setting(), cut_short)
 
 
 def distance(moments, at=TRUTH, expected=0):
@@ -62,7 +64,13 @@ def test_every_trace_gives_the_enumerated_gradient(watched):
     for risk, ladder in zip(risks, found, strict=True):
         slopes = enumeration.gradient(risk, 0.5, *enumeration.small_world(0))
         expected = np.append(slopes, slopes.sum()) @ ladder[0].directions.vectors
-        assert len(ladder) == 2
+        assert len(ladder) == 3
+        if risk in (
+            "entropic",
+            "mean-cvar",
+        ):  # forecasts take these few returns for normal
+            assert all(agreement(each, ladder[-1], at, 0.1) < 1e-4 for each in ladder[:-1])
+            ladder = ladder[-1:]
         for moments in ladder:
             assert distance(moments, at, expected) < 6 < distance(moments, at) / 10, risk
 
@@ -93,6 +101,17 @@ def test_a_good_critic_is_trusted_and_spares_noise(risk):
     (ladder,) = ladders(episodes_of(expert(risk), 5_000), expert(risk), risk)
     chosen, plain = (each.noise(TRUTH) for each in (trusted(ladder, PROBLEM), ladder[-1]))
     assert np.sum(chosen**2) < 0.7 * np.sum(plain**2)
+
+
+def test_curves_spare_an_exponential_utilitys_noise_without_bias(monkeypatch):
+    task, at = replace(TASK, horizon=12), replace(TRUTH, aversion=0.9)
+    policy = mdp.solve(task, replace(goal_of("entropic", 0.9), gamma=1.0), stationary=True)
+    episodes = episodes_of(policy, 8_000, task)
+    ((curved, *_),) = ladders(episodes, policy, "entropic", gamma=1.0)
+    monkeypatch.setattr(passes, "_with_curves", lambda reducer, *_: reducer)
+    ((plain, *_),) = ladders(episodes, policy, "entropic", gamma=1.0)
+    assert distance(curved, at) < 2.5
+    assert np.sum(curved.noise(at) ** 2) < 0.6 * np.sum(plain.noise(at) ** 2)
 
 
 def test_a_critic_fitted_to_some_episodes_serves_the_rest(monkeypatch):

@@ -241,6 +241,17 @@ def test_the_search_is_not_misled_by_starts_past_a_heavy_tail(aversion):
     assert found["aversion"].estimate == pytest.approx(aversion, rel=0.05)
 
 
+def test_a_sampled_entropic_interval_is_closed_while_many_episodes_carry_the_utility():
+    """Far out any policy fits, and the utility's variance is carried by a handful long before."""
+    task, rng = replace(TASK, horizon=12), np.random.default_rng(0)
+    policy = mdp.solve(task, replace(goal_of("entropic", 1.0), gamma=1.0), stationary=True)
+    for _ in range(3):
+        moments = sampled(task.sample(policy, 2_000, rng), policy, "entropic", 1.0)
+        row = gmm(moments, Problem(NAMES, 1.0, {"weight:f0": 1}))["aversion"]
+        assert near(row, 1.0)
+        assert not moments.testable(Parameters(np.array([1, -0.5, 0.3]), row.high))
+
+
 def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
     grid = envs.resolve("gridworld", {}, Path()).example
     policy = mdp.solve(

@@ -15,15 +15,15 @@ from scipy.linalg.lapack import dtrtri
 from scipy.special import chdtr
 
 from ragirl_ray.inference.estimators.gmm.gradient import STEP, Gradient
+from ragirl_ray.inference.estimators.gmm.moments import LEAST_EFFECTIVE_SIZE
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.stats.criterion import Criterion, Effort, Peak, Slopes
 from ragirl_ray.stats.differences import differences
 from ragirl_ray.stats.levels import CLEAR, REJECTED
 from ragirl_ray.stats.sandwich import quantile, squared_reach, tail_freedom
 from ragirl_ray.stats.search import climb
 from ragirl_ray.stats.space import Space
-
-LEAST_EFFECTIVE_SIZE = 20  # a tail carried by fewer episodes may hide a heavier one
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,14 @@ class Updated(_Squares):
 
     slack: Slack
 
-    effort = Effort(tolerance=1e-5, rounds=25, refits=20, roughness=0.5)
+    @property
+    def effort(self) -> Effort:  # type: ignore[override]
+        """Where a few sampled episodes come to carry a utility, any policy fits. So a better fit
+        that such a profile meets on its way out does not replace the peak.
+        """
+        moments = self.gradient.moments
+        tailed = moments.learnt and not isinstance(moments.measure, Quadratic)
+        return Effort(tolerance=1e-5, rounds=25, refits=20, roughness=np.inf if tailed else 0.5)
 
     def heights(self, points: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
         def height(point: np.ndarray) -> float:
@@ -169,21 +176,23 @@ class Updated(_Squares):
         return CLEAR if self.slack.erring else 0.05
 
     def is_open(self, peak: Peak, axis: int, end: np.ndarray) -> bool:
-        """It is if few episodes carry the utility out there; or if the criterion comes back up
-        far beyond, as it does under weak identification.
+        """It is if few episodes carry the utility; or if the fit is as good again 30 times as far
+        away, as it is under weak identification.
         """
-        centre, near = np.sinh([peak.point[axis], end[axis]])
-        size = self.gradient.moments.effective_size(self.gradient.at(end))
-        if size < LEAST_EFFECTIVE_SIZE and abs(near) > abs(centre):
+        moments, (centre, near) = self.gradient.moments, np.sinh([peak.point[axis], end[axis]])
+        outer = end if abs(near) > abs(centre) else peak.point
+        if moments.effective_size(self.gradient.at(outer)) < LEAST_EFFECTIVE_SIZE:
             return True
         if abs(near - centre) < 0.2 * max(abs(centre), 0.1):
             return False
         onward = np.arcsinh(np.sinh(peak.point) + 30 * (np.sinh(end) - np.sinh(peak.point)))
         starts = np.array([onward, np.where(np.arange(len(end)) == axis, onward, end)])
         starts = starts.clip(*self.space.bounds)
+        if not len(starts := starts[[moments.testable(self.gradient.at(x)) for x in starts]]):
+            return False
         at = self.slopes(starts[[self.heights(starts).argmax()]])
         floor, pinned = peak.height - peak.cutoffs[axis] / 2, np.arange(len(end)) == axis
         height = climb(self, at, pinned, 0.01, floor)[0].heights[0]
-        spare = len(self.gradient.moments.directions.lengths) - len(end)
+        spare = len(moments.directions.lengths) - len(end)
         # A fit far better than noise allows is a utility that has gone flat, for any policy.
         return bool(height >= floor and not (spare > 0 and chdtr(spare, -2 * height) < REJECTED))

@@ -5,12 +5,14 @@ temporal differences fade from an advantage: at 0 it rests on the critic, and at
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.lstd import Bellman, Steps, later, to_go, traced
 from ragirl_ray.inference.estimators.gmm.sums import products
 
@@ -31,12 +33,21 @@ class Pulls(NamedTuple):
 class Critic:
     """The values of the rewards, and the covariance of the first `features` of their returns."""
 
+    curves: Curves | None = None  # of those returns, whose payments are the last rewards
+
     def __init__(self, batches: Sequence[Batch], gamma: float, features: int) -> None:
         steps, self.gamma, self.features = [each.steps for each in batches], gamma, features
         self.means = Bellman(steps, gamma)
         self.variances = self.means if gamma == 1 or not features else Bellman(steps, gamma**2)
         self.of_means = self.means.solved(each.rewards for each in batches)
         self.fitted = [Judged(self, *each) for each in batches]
+
+    def paying(self, curves: Curves) -> Self:
+        """A critic that also values these."""
+        values = self.means.solved(each.payments(curves) for each in self.fitted)
+        twin = copy(self)
+        twin.curves, twin.of_means = curves, np.concatenate([self.of_means, values], -1)
+        return twin
 
     @cached_property
     def of_variances(self) -> np.ndarray:
@@ -81,7 +92,9 @@ class Judged:
 
     @cached_property
     def errors(self) -> np.ndarray:
-        return self.critic.means.errors(self.steps, self.rewards, self.values)
+        curves, rewards = self.critic.curves, self.rewards
+        rewards = np.concatenate([rewards, self.payments(curves)]) if curves else rewards
+        return self.critic.means.errors(self.steps, rewards, self.values)
 
     @cached_property
     def visits(self) -> np.ndarray:
@@ -97,7 +110,8 @@ class Judged:
     @cached_property
     def news(self) -> np.ndarray:
         """The errors of the features whose returns are multiplied."""
-        return self.errors[: self.critic.features]
+        own = np.s_[: self.critic.features]
+        return self.critic.means.errors(self.steps, self.rewards[own], self.values[own])
 
     @cached_property
     def forecasts(self) -> np.ndarray:
@@ -132,6 +146,14 @@ class Judged:
     @cached_property
     def square_errors(self) -> np.ndarray:
         return self.critic.variances.errors(self.steps, self.squares, self.covariances)
+
+    def payments(self, curves: Curves) -> np.ndarray:
+        """The changes in the curves' forecasts, as rewards: discounted, they sum to the curves."""
+        powers = self.steps.powers(self.critic.gamma)
+        before = curves.forecast(self.forecasts, self.covariances * powers**2)
+        last = curves(self._last)[:, None]
+        before = np.where(self.steps.followed, before, last)
+        return np.diff(before, 1, 1, append=last) / powers.clip(1e-100)
 
     def multipliers(self, trace: float) -> list[np.ndarray]:
         """Of each step's score: for the sums, and then for any products of returns."""

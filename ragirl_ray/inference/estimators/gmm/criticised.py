@@ -77,21 +77,13 @@ class Criticised(Reducer):
         width, blocks = columns[0].shape[2], len(sums.totals)
         totals, equations = np.hsplit(sums.totals[:, self.critic.features :], [width])
         equations = equations.reshape(blocks, *self.basis.shape, width)
-        order = self._order(width)
-        return [
-            replace(
-                sums,
-                columns=(own + corrections(pulls, equations))[..., order],
-                totals=totals[:, order],
-            )
-            for own, pulls in zip(columns, self.pulls.values(), strict=True)
-        ]
-
-    def _order(self, width: int) -> np.ndarray:
-        """The critic has the products of returns last, and `Sums` before those of steps."""
-        first = self.critic.features + 2
-        middle = (first + width) // 2
-        return np.r_[:first, middle:width, first:middle] if len(self.kinds) > 1 else np.r_[:width]
+        pairs = zip(columns, self.pulls.values(), strict=True)
+        columns = [own + corrections(pulls, equations) for own, pulls in pairs]
+        if (curves := self.critic.curves) and 0 in self.pulls:  # their forecasts are never complete
+            last = self.critic.of_means.shape[-1]
+            theirs = np.s_[..., last - len(curves.mixing) : last]
+            columns[0][theirs] = columns[1][theirs]
+        return [replace(sums, columns=each, totals=totals, curves=curves) for each in columns]
 
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
         for batch in super()._batches(shards):
@@ -119,7 +111,8 @@ def _traces(basis: Basis, longest: int) -> list[float]:
     At 0, a basis that is not complete has a bias that matters long before a test can find it.
     """
     first, *rest = TRACES if basis.complete else TRACES[1:]
-    return [first] * (longest > 1) + [t for t in rest if 1 / (1 - t) < 0.6 * longest] + [1.0]
+    ahead = max(0.6 * longest, min(longest, 3))
+    return [first] * (longest > 1) + [t for t in rest if 1 / (1 - t) < ahead] + [1.0]
 
 
 def _batch(plain: Reducer, basis: Basis, batch: Episodes, log_probs: np.ndarray) -> Batch:

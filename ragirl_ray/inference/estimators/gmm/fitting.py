@@ -57,8 +57,10 @@ def solved(
             "certainty_equivalent": equivalent,
         }
     )
+    # A search that ran off after a sampled tail has not shown that nothing fits.
+    lost = moments.learnt and not root.gradient.sane(root.point)
     fit = fit.plus(
-        diagnostics.misfit(fit, test, moments),
+        None if lost else diagnostics.misfit(fit, test, moments),
         diagnostics.untested(test),
         diagnostics.untried(moments),
         diagnostics.mending([each.name for each in tried if called_for([each], tried[1:])]),
@@ -106,7 +108,7 @@ def _with_own_error(row: Estimate, agent: Agent, root: Root) -> Estimate:
         return row
     if row.parameter == "aversion" and np.isfinite(far := max(low, high, key=abs)):
         at = replace(root.gradient.at(root.point), aversion=far)
-        deviation *= np.sqrt(max(moments.kurtosis(at) / 3, 1))
+        deviation *= max(moments.kurtosis(at) / 3, 1) ** 0.25
     down, up = sorted(value * np.expm1(np.sqrt(PLAIN) * deviation * np.array([-1, 1])))
     ends = value - np.hypot(value - low, down), value + np.hypot(high - value, up)
     low, high = np.clip(ends, *agent.parameters[row.parameter].limits).tolist()

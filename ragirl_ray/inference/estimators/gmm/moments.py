@@ -12,6 +12,7 @@ from ragirl_ray.risk import Measure
 
 BLOCKS_PER_DIRECTION = 8
 FEWEST_DECISIONS = 5  # that must carry a direction's information
+LEAST_EFFECTIVE_SIZE = 20  # a tail carried by fewer episodes may hide a heavier one
 ROUNDING = 1e-6  # of a number that was stored as a single float
 CACHED = 50_000  # numbers that stay in the processor's cache
 LEAST_SHARE = 1e-5  # of the largest eigenvalue; training does not converge the rest
@@ -120,15 +121,21 @@ class Moments(ABC):
         return np.stack([loadings @ self.noise(at) for at in batch], 1)
 
     def effective_size(self, at: Parameters) -> float:
-        """How many episodes carry the utility's variance, where its tail may be unbounded."""
+        """How many episodes carry the utility, where its tail may be unbounded."""
         return np.inf
+
+    def testable(self, at: Parameters) -> bool:
+        """Whether the noise is known well enough there for a good fit to be evidence."""
+        return True
 
     def kurtosis(self, at: Parameters) -> float:
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
 
     def troughs(self, at: Parameters) -> tuple[bool, bool]:
-        """Whether a root is known to be no optimum, and whether it is a perverse one."""
+        """Whether a root is known to be no optimum; and whether its reward pays for acting at
+        random, as a negative cost of trading does.
+        """
         return False, False
 
     def rough(self) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.estimators.gmm.criticised import Criticised, evenly_cut
+from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.moments import (
     FEWEST_DECISIONS,
     Directions,
@@ -18,11 +19,15 @@ from ragirl_ray.inference.estimators.gmm.moments import (
     most_directions,
 )
 from ragirl_ray.inference.estimators.gmm.sampled_moments import sampled_moments
+from ragirl_ray.inference.estimators.gmm.search import searched
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums
 from ragirl_ray.inference.evidence.observed import Observed
 from ragirl_ray.inference.evidence.sample import Sample
+from ragirl_ray.model import Problem
 from ragirl_ray.policies import log_softmax
 from ragirl_ray.risk import Measure
+from ragirl_ray.risk.base import Quadratic
+from ragirl_ray.risk.mean_variance import MeanVariance
 
 FEW_DIRECTIONS, MOST_DIRECTIONS = 14, 48
 FEWEST_SAMPLED = 15  # decisions expected to speak to a direction, for a nearly normal mean
@@ -33,7 +38,7 @@ def sampled(
     observed: Observed,
     sample: Sample,
     measures: Sequence[Measure],
-    gamma: float,
+    problem: Problem,
     setting: Setting,
     cut_short: bool = False,
 ) -> list[list[Moments]]:
@@ -44,9 +49,10 @@ def sampled(
     if cut_short:
         (log,) = sample.shards()
         sample = Sample.of(evenly_cut(log))
-    reducer, first, pilot, batches = _begun(observed, sample, measures, gamma)
+    reducer, first, pilot, batches = _begun(observed, sample, measures, problem.gamma)
     if first.siblings == 1 or cut_short:
         reducer = Criticised.of(reducer, first, observed.shown(first), pilot)
+        reducer = reducer if cut_short else _with_curves(reducer, pilot, problem)
     sums = reducer(batches)
     if observed.fitted:
         errors = np.tensordot(sums.pulls, reducer.slopes(pilot), 1)
@@ -79,6 +85,20 @@ def simulated(
         logged=len(pulls),
     )
     return _moments(reducer, sums, fresh[0], setting)
+
+
+def _with_curves(reducer: Criticised, pilot: Episodes, problem: Problem) -> Criticised:
+    """The curves need the weights' ratios only roughly, which a mean-variance pilot gives."""
+    general = [each for each in reducer.measures if not isinstance(each, Quadratic)]
+    if not (general and len(reducer.directions.lengths)):
+        return reducer
+    sums, quadratic = reducer.ladder(reducer([pilot]))[0], MeanVariance()
+    weights = {name: x for name, x in problem.fixed.items() if name in problem.weights}
+    problem = replace(problem, fixed=weights)
+    (moments,) = _moments(replace(reducer, measures=(quadratic,)), sums, pilot, Setting())
+    root = searched(moments, problem, problem.held(quadratic))[0]
+    curves = Curves.of(general, root.gradient.at(root.point).weights, sums.returns.T)
+    return replace(reducer, critic=reducer.critic.paying(curves)) if curves else reducer
 
 
 def _begun(

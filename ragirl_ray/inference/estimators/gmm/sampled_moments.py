@@ -8,7 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.blas import dger
 
-from ragirl_ray.inference.estimators.gmm.moments import Directions, Moments, Setting
+from ragirl_ray.inference.estimators.gmm.moments import (
+    LEAST_EFFECTIVE_SIZE,
+    Directions,
+    Moments,
+    Setting,
+)
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
 from ragirl_ray.inference.estimators.gmm.sums import Sums
 from ragirl_ray.inference.estimators.gmm.utilities import Split, Utilities
@@ -44,8 +49,9 @@ class _Sampled(Moments):
         self.features = features = len(units)
         self.blocks, self.count = sums.logged or len(sums.episodes), sums.episodes.sum()
         pairs = features * (features + 1) // 2
-        first = features + 2 + pairs * sums.kinds.index(measure.per_step)
-        own = np.r_[: features + 2, first : first + pairs]
+        first = features + 2 if measure.per_step else -pairs
+        curves = 0 if isinstance(measure, Quadratic) or not sums.curves else len(sums.curves.mixing)
+        own = np.r_[: features + 2, first - curves : first + pairs]
         columns, self.totals = sums.columns[..., own], sums.totals[:, own]
         self.mean = columns.sum(0) / self.count
         # [column, block, direction]
@@ -56,15 +62,17 @@ class _Sampled(Moments):
         self.twice = np.where(i == j, 1, 2)
 
     def spread(self, weights: np.ndarray) -> float:
-        square = self.powers[self.features + 2 :] @ self._squares(weights)
+        square = self.powers[-len(self.twice) :] @ self._squares(weights)
         return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
 
-    def _combination(self, at: Parameters, polynomial: tuple[Number, ...]) -> np.ndarray:
+    def _combination(
+        self, at: Parameters, polynomial: tuple[Number, ...], curves: Number = ()
+    ) -> np.ndarray:
         """The weight of each column, for a utility with these coefficients."""
         weights, (constant, linear, square) = at.weights, polynomial
         duration = at.offset + constant * self.measure.per_step
         squares = square * self._squares(weights)
-        return np.concatenate([linear * weights, [at.temperature, duration], squares])
+        return np.concatenate([linear * weights, [at.temperature, duration], curves, squares])
 
     def _squares(self, weights: np.ndarray) -> np.ndarray:
         """[pair]: the weight of each product of features in the squared reward."""
@@ -128,13 +136,20 @@ class _Quadratic(_Sampled):
 
 
 class _General(_Sampled):
-    """Any utility of the return: its nearest parabola goes through the low-noise columns, and
-    only the remainder multiplies each episode's whole score."""
+    """Any utility of the return: its nearest parabola and curves go through the low-noise
+    columns, and only the remainder multiplies each episode's whole score."""
 
     @cached_property
     def returns(self) -> np.ndarray:
         """[feature, episode]"""
         return np.ascontiguousarray(self.sums.returns.T)
+
+    @cached_property
+    def curves(self) -> tuple[np.ndarray, np.ndarray]:
+        """[curve, episode]: their centred values, and the rows that regress others on those."""
+        values = self.sums.curves(self.returns) if self.sums.curves else self.returns[:0]
+        values = values - values.mean(1, keepdims=True)
+        return values, np.linalg.pinv(values @ values.T, 1e-8) @ values
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -143,7 +158,7 @@ class _General(_Sampled):
 
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
         splits = [self._utilities(at).split for at in batch]
-        columns = np.stack(list(map(self._parabola, batch, splits)), 1)
+        columns = np.stack(list(map(self._explained, batch, splits)), 1)
         return self.mean @ columns + self._scored([split.remainder for split in splits]).T
 
     def noise(self, at: Parameters) -> np.ndarray:
@@ -151,11 +166,11 @@ class _General(_Sampled):
         remainder = (utilities.split.remainder / count).astype(scores.dtype, copy=False)
         entries = remainder, self.sums.blocks, np.arange(count + 1)
         blocks = sparse.csc_array(entries, (len(self.shares), count)) @ scores
-        noise = _combined(self.errors, self._parabola(at, utilities.split))
+        noise = _combined(self.errors, self._explained(at, utilities.split))
         noise += blocks
         noise = _plus_outer(noise, self.shares, -(np.ones(len(blocks)) @ blocks))
         pulls, change = utilities.anchoring
-        slope = self.mean @ self._parabola(Parameters(at.weights), change)
+        slope = self.mean @ self._explained(Parameters(at.weights), change)
         return _plus_outer(
             noise, self._by_block(pulls), slope + self._scored([change.remainder])[0]
         )
@@ -168,8 +183,8 @@ class _General(_Sampled):
             utilities = self._utilities(at)
             pulls, change = utilities.anchoring
             pull = each @ pulls
-            slope = self.mean @ self._parabola(Parameters(at.weights), change)
-            columns.append(self._parabola(at, utilities.split) @ summed + pull * slope)
+            slope = self.mean @ self._explained(Parameters(at.weights), change)
+            columns.append(self._explained(at, utilities.split) @ summed + pull * slope)
             rows.append(each * utilities.split.remainder + pull * change.remainder)
         return np.transpose(columns + self._scored(rows))
 
@@ -177,12 +192,13 @@ class _General(_Sampled):
         return self._mean_return(at), float(self._utilities(at).values.mean())
 
     def effective_size(self, at: Parameters) -> float:
-        utilities = self._utilities(at).values
-        squares = (utilities - utilities.mean()) ** 2
-        return float(squares.sum() ** 2 / (squares @ squares)) if squares.any() else np.inf
+        return self._utilities(at).carriers(1)
+
+    def testable(self, at: Parameters) -> bool:
+        return self._utilities(at).carriers(2) >= LEAST_EFFECTIVE_SIZE
 
     def kurtosis(self, at: Parameters) -> float:
-        return len(self.sums.returns) / self.effective_size(at)
+        return len(self.sums.returns) / self._utilities(at).carriers(2)
 
     def rough(self) -> "_General":
         names = ("returns", "contrasts", "blocks")
@@ -200,12 +216,12 @@ class _General(_Sampled):
 
         def utilities(weights: tuple, aversion: float, others: tuple) -> Utilities:
             returns = np.dot(weights, self.returns)
-            return Utilities(self.measure.having(dict(others)), returns, aversion)
+            return Utilities(self.measure.having(dict(others)), returns, aversion, self.curves)
 
         return lru_cache(min(self.features + 2, MOST_KEPT // self.returns.shape[1] + 1))(utilities)
 
-    def _parabola(self, at: Parameters, split: Split) -> np.ndarray:
-        return self._combination(at, (0, split.linear, split.square))
+    def _explained(self, at: Parameters, split: Split) -> np.ndarray:
+        return self._combination(at, (0, split.linear, split.square), split.curves)
 
     def _by_block(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.sums.blocks, values, len(self.sums.episodes))

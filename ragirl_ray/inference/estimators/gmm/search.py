@@ -48,7 +48,7 @@ def searched(
 
 
 def _rank(root: Root) -> tuple[bool, float]:
-    """A perverse root must fit clearly better to come first."""
+    """A root whose reward pays for acting at random must fit clearly better to come first."""
     trough, perverse = _troughs(root)
     return trough, root.statistic + MARGIN * perverse
 
@@ -75,7 +75,8 @@ def _roots(signs: list[Gradient]) -> list[Root]:
         _plain(gradient, start, "aversion") for gradient in signs for start in gradient.starts()
     ]
     if signs[0].moments.source == "sampled":
-        return _distinct(map(_iterated, starts))
+        found = _distinct(map(_iterated, starts))
+        return list(filter(_sane, found)) if any(map(_fits, filter(_sane, found))) else found
     return _exact_roots(sorted(starts, key=lambda each: each.statistic))
 
 
@@ -104,7 +105,7 @@ def _exact_roots(held: list[Root]) -> list[Root]:
     # At a high aversion a few rare paths make the noise large, and so a wrong start's J small.
     # The other starts are therefore tried until one root fits well.
     for start in (start for start in starts if start not in chosen):
-        if any(each.statistic <= 5 * (each.freedom + 1) for each in found):
+        if any(map(_fits, found)):
             break
         found += filter(_sane, [_updated(start)])
     return _distinct(found) or starts[:1]
@@ -112,6 +113,10 @@ def _exact_roots(held: list[Root]) -> list[Root]:
 
 def _sane(root: Root) -> bool:
     return root.gradient.sane(root.point)
+
+
+def _fits(root: Root) -> bool:
+    return root.statistic <= 5 * (root.freedom + 1)
 
 
 def _updated(start: Root) -> Root:

@@ -72,7 +72,7 @@ def _sampled(
     if _tail(evidence, 2) > MOST_UNTOLD:
         measures = [measure for measure in measures if isinstance(measure, Quadratic)]
     if measures:
-        ladders = sampled(evidence.observed, sample, measures, problem.gamma, setting, bool(tail))
+        ladders = sampled(evidence.observed, sample, measures, problem, setting, bool(tail))
         for measure, ladder in zip(measures, ladders, strict=True):
             found[measure] = trusted(ladder, problem, tail) or NO_CONTINUATION
     return found

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.moments import CACHED, Directions
 from ragirl_ray.inference.evidence.observed import BATCH_ROWS
 from ragirl_ray.inference.evidence.odds.counts import BLOCKS
@@ -32,13 +33,12 @@ def products(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Sums over the episodes of each block. `kinds` says whose products the columns hold.
+    """Sums over the episodes of each block.
 
-    The columns are the gradients of each feature, the entropy, the duration, and then the
-    products of features for each kind of outcome: False for the return, True for the step.
+    The columns are the gradients of each feature, the entropy and the duration. Those that some
+    measure needs follow: the products of a step's features, `curves`, and the products of returns.
     """
 
-    kinds: tuple[bool, ...]
     columns: np.ndarray  # [block, direction, column]
     scores: np.ndarray  # [block, direction]
     totals: np.ndarray  # [block, column]: the quantities themselves, not their gradients
@@ -49,6 +49,7 @@ class Sums:
     contrasts: np.ndarray  # [episode, direction]: its whole score, less its siblings' or peers'
     blocks: np.ndarray  # [episode]
     logged: int = 0  # where episodes were simulated: how many blocks are the log's, at the end
+    curves: Curves | None = None
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Sums [block, ...], each less its share of the whole."""
@@ -69,8 +70,9 @@ class Reducer:
     estimator: Estimator = "paired"
 
     @property
-    def kinds(self) -> tuple[bool, ...]:
-        return tuple(sorted({measure.per_step for measure in self.measures}))
+    def kinds(self) -> set[bool]:
+        """The outcomes that are judged: True for a step's reward, and False for the return."""
+        return {measure.per_step for measure in self.measures}
 
     def __call__(self, shards: Iterable[Episodes]) -> Sums:
         keep = not all(isinstance(measure, Quadratic) for measure in self.measures)
@@ -103,7 +105,6 @@ class Reducer:
             map(np.concatenate, zip(*kept, strict=True)) if keep else [np.empty(0, int)] * 3
         )
         return Sums(
-            kinds=self.kinds,
             columns=np.ascontiguousarray(gradients[:, :-1].swapaxes(1, 2)),
             scores=gradients[:, -1],
             totals=totals,
@@ -199,11 +200,11 @@ class Reducer:
         even = batch.live.all() and self.estimator == "paired"
         duration = 0 * live if even else credit.of_sum(live)
         totals = [(x * credit.discounts).sum(1) for x in (features, surprise, live)]
+        if True in self.kinds:
+            squares.insert(0, credit.of_sum(each := products(features)))
+            totals.append((each * credit.discounts).sum(1))
         if False in self.kinds:
             totals.append(products(totals[0].astype(float)))
-        if True in self.kinds:
-            squares.append(credit.of_sum(each := products(features)))
-            totals.append((each * credit.discounts).sum(1))
         multipliers = [linear, credit.of_sum(surprise), duration, *squares, live]
         return np.concatenate(multipliers), np.concatenate(totals).T
 
