@@ -13,8 +13,10 @@ from scipy.special import softmax
 
 from benchmarks.agents import Barn, Shop, greedy, soft
 from ragirl_ray import envs, infer, load, mdp
+from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
+from ragirl_ray.inference.checks.log import luck
 from ragirl_ray.inference.evidence.agent.environment import Stage
 from ragirl_ray.inference.evidence.agent.exploration import exploration_rate
 from ragirl_ray.inference.evidence.agent.players import player_of
@@ -60,13 +62,20 @@ def test_many_observed_columns_are_read_along_their_principal_axes(kind, monkeyp
     assert_holds(aversion(env=env, policy=lambda seen: agent(kind)(seen[:, :2])), TRUTH)
 
 
+def test_siblings_that_share_their_luck_still_take_chances():
+    stake = np.random.default_rng(0).random(500).repeat(4)
+    prize, ones = stake * np.random.default_rng(1).normal(size=500).repeat(4), np.ones(2000, int)
+    rows = stake[:, None], 0 * ones, prize[:, None], ("prize",), ones, ones == 0
+    assert luck(Episodes(*rows, np.arange(2000) // 4, siblings=4)) > 0.5
+
+
 def test_an_agent_that_is_always_at_its_bound_is_not_identified():
     assert aversion(256, env=Stake, policy=lambda edge: 0 * edge + 1.5).verdict == "not identified"
 
 
 def test_a_greedy_agent_whose_actions_move_its_state_is_recovered():
     found = aversion(16384, env=Barn, policy=Barn.agent(0.3, greedy()), risk="entropic")
-    assert_holds(found, 0.3, widest=np.inf)  # it allows for a network's error in rare episodes
+    assert_holds(found, 0.3)
     assert found.estimate == pytest.approx(0.3, rel=0.15)
 
 

@@ -1,5 +1,7 @@
 """Checks of a log by itself, for the ways of recording that would mislead any estimator."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import chi2
@@ -60,7 +62,8 @@ def luck(episodes: Episodes) -> float:
     """
     if episodes.lengths.max() > 1:
         return 1.0
-    part = episodes.spaced(ROWS)
+    alone = replace(episodes, siblings=1).select(np.arange(0, len(episodes), episodes.siblings))
+    part = alone.spaced(ROWS)  # siblings share their luck
     inputs = _standard(np.column_stack([part.observations, part.actions])[part.choices])
     outcomes = _standard(part.features[part.choices])
     # Within equal inputs the next row serves; a tree would be slow on so many ties.
