@@ -95,6 +95,28 @@ class Backup:
             index = self.means + self.gamma * ahead
         return index if self.layer.barred is None else index + self.layer.barred
 
+    def last_indices(self, batch: int) -> np.ndarray:
+        """[batch, action, state, 1]: `index` for a short batch, where every episode ends.
+
+        The batch goes before the states, so that NumPy runs along those. What its members share,
+        such as the ranks of the payoffs, is still worked out once.
+        """
+
+        def early(values: Number, axis: int = 1) -> Number:
+            return (
+                np.ascontiguousarray(np.moveaxis(values, -1, axis)) if np.ndim(values) else values
+            )
+
+        parameters = {name: np.reshape(x, (-1, 1, 1)) for name, x in self.parameters.items()}
+        found = np.empty((batch, *self.layer.successors.shape[1:], 1))
+        for block in self.layer.blocks:
+            whole = self.gamble(np.zeros(0), block)
+            assert whole is not None
+            parts = early(whole.payoffs), early(whole.chances), early(whole.wealth, 0)
+            gamble = Gamble(*parts, early(whole.disturbances), self.names)
+            found[:, block[1], :, 0] = self.preference.index(gamble, parameters)
+        return found if self.layer.barred is None else found + self.layer.barred
+
     def slopes(self, gamble: Gamble | None) -> np.ndarray:
         """Of the index, in the value of what follows each outcome."""
         return self.preference.slopes(gamble, self.parameters) if gamble else self.layer.chances

@@ -1,6 +1,7 @@
 """The chooser who judges each decision, found by backing values up from the end."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,19 +39,12 @@ def backward(
     batch = objective.batch
     logs = np.empty((mdp.horizon or 1, mdp.actions, mdp.states, batch))
     values = np.zeros((mdp.states + 1, batch))
-    size = MOST_NUMBERS // max(layer.successors.size for layer in layers(mdp))
-    if size >= FEWEST_TOGETHER:
-        groups = [[slice(at, at + size)] for at in range(0, batch, size)]
-    else:
-        groups = [[slice(at, at + 1) for at in each] for each in alike(objective, "temperature")]
-    for group in groups:
-        last: dict[Layer, np.ndarray] = {}  # no temperature changes the indices of a last choice
-        for part in group:
-            some = objective if batch <= part.stop - part.start else objective.part(part)
-            earlier = start if start is None or start.shape[-1] == 1 else start[..., part]
-            valuation = Valuation(some, mdp.disturbance_names, rewards)
-            with np.errstate(all="ignore"):
-                values[:, part] = _fill(logs[..., part], mdp, valuation, earlier, worths, last)
+    for part, last in _parts(mdp, objective, rewards):
+        some = objective if batch <= part.stop - part.start else objective.part(part)
+        earlier = start if start is None or start.shape[-1] == 1 else start[..., part]
+        valuation = Valuation(some, mdp.disturbance_names, rewards)
+        with np.errstate(all="ignore"):
+            values[:, part] = _fill(logs[..., part], mdp, valuation, earlier, worths, last)
     return Solution(logs.swapaxes(1, 2), values[:-1])
 
 
@@ -87,6 +81,28 @@ def alike(objective: Objective, but: str = "") -> list[list[int]]:
     return list(groups.values())
 
 
+def _parts(
+    mdp: FiniteMDP, objective: Objective, rewards: np.ndarray | None
+) -> Iterator[tuple[slice, dict[Layer, np.ndarray]]]:
+    """Runs of the batch, each with any indices that are known of layers where episodes end.
+
+    Those depend on no temperature and on no later value, so single members can share the work.
+    """
+    size = MOST_NUMBERS // max(layer.successors.size for layer in layers(mdp))
+    if size >= FEWEST_TOGETHER:
+        yield from ((slice(at, at + size), {}) for at in range(0, objective.batch, size))
+        return
+    groups, size = alike(objective, "temperature"), max(size, 1)
+    for some in (groups[at : at + size] for at in range(0, len(groups), size)):
+        leaders = objective.part(np.array([members[0] for members in some]))
+        valuation = Valuation(leaders, mdp.disturbance_names, rewards)
+        with np.errstate(all="ignore"):
+            found = {x: Backup(x, valuation).last_indices(len(some)) for x in layers(mdp) if x.ends}
+        for place, members in enumerate(some):
+            last = {layer: indices[place] for layer, indices in found.items()}
+            yield from ((slice(member, member + 1), last) for member in members)
+
+
 def _fill(
     logs: np.ndarray,
     mdp: FiniteMDP,
@@ -95,10 +111,7 @@ def _fill(
     worths: bool,
     last: dict[Layer, np.ndarray],
 ) -> np.ndarray:
-    """Writes the log-policy [step, action, state, batch], and gives the first step's values.
-
-    `last` keeps the indices of the layers in which every episode ends.
-    """
+    """Writes the log-policy [step, action, state, batch], and gives the first step's values."""
     values = np.zeros((mdp.states + 1, logs.shape[-1]))
     backups = [Backup(layer, valuation) for layer in layers(mdp)]
     for step in logs[::-1]:
@@ -106,11 +119,8 @@ def _fill(
         for backup in backups:
             if (layer := backup.layer).loops:
                 found = settle(backup, later, start)
-            elif layer.ends:
-                last[layer] = last[layer] if layer in last else backup.index(later)
-                found = backup.chosen(last[layer])
             else:
-                found = backup.chosen(backup.index(later))
+                found = backup.chosen(last[layer] if layer in last else backup.index(later))
             step[:, layer.states], values[layer.states] = found
             if worths:
                 step[:, layer.states] = backup.from_index(backup.index(later))

@@ -175,6 +175,18 @@ def test_members_that_are_alike_share_their_work_and_not_their_temperature(kind,
         assert together == pytest.approx(np.concatenate(alone, -1), abs=1e-7)
 
 
+@pytest.mark.parametrize("label", CASES)
+def test_a_short_batch_of_last_choices_is_valued_as_a_long_one_is(label, monkeypatch):
+    scales = np.array([1, 0.9, 0.8, 0.9])
+    task, objective = (
+        small_task("acyclic"),
+        goal(label, **{n: x * scales for n, x in CASES[label].items()}),
+    )
+    whole = bellman.backward(task, objective).log_policy
+    monkeypatch.setattr(bellman, "FEWEST_TOGETHER", np.inf)
+    assert bellman.backward(task, objective).log_policy == pytest.approx(whole, abs=1e-7)
+
+
 def test_members_that_settle_at_different_times_get_their_own_answers():
     aversions = np.array([0.0, 3.0, -30.0, 0.1, 20.0])  # the third is far from any answer
     values = {"temperature": 1, "weight:a": 2.6, "weight:b": 9.7}

@@ -1,7 +1,7 @@
 """Constant relative risk aversion, for a book whose reward is a return on its wealth."""
 
 import numpy as np
-from scipy.special import boxcox, inv_boxcox
+from scipy.special import inv_boxcox
 
 from ragirl_ray.risk import Measure
 from ragirl_ray.risk.gamble import Number
@@ -18,8 +18,15 @@ class Relative(Measure):
         return self.name
 
     def anchor(self, outcomes: np.ndarray, mass: np.ndarray, aversion: Number) -> Number:
-        mean = np.average(boxcox(1 + outcomes, 1 - aversion), weights=mass)
+        mean = np.average(_utility(outcomes, aversion), weights=mass)
         return inv_boxcox(mean, 1 - aversion) - 1
 
     def utility(self, outcomes: np.ndarray, anchor: Number, aversion: Number) -> np.ndarray:
-        return anchor + (1 + anchor) * boxcox((1 + outcomes) / (1 + anchor), 1 - aversion)
+        return anchor + (1 + anchor) * _utility((outcomes - anchor) / (1 + anchor), aversion)
+
+
+def _utility(returns: np.ndarray, aversion: Number) -> np.ndarray:
+    """SciPy's `boxcox1p`, which takes several times as long."""
+    power = np.where(aversion == 1, 1e-100, 1 - aversion)
+    with np.errstate(all="ignore"):
+        return np.expm1(power * np.log1p(returns)) / power

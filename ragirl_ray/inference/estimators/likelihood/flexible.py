@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ragirl_ray.inference.estimators.likelihood.study import Study
 from ragirl_ray.mdp import FiniteMDP
@@ -47,33 +48,32 @@ def flexible(places: np.ndarray, folds: np.ndarray, logs: np.ndarray) -> np.ndar
     The cells, at `places` [cell, column], are halved again and again, and in each part the
     chances move towards the choices made there. The depth that predicts best is kept.
     """
-    known = folds.sum(0) - folds
-    visits, chances = known.sum(2, keepdims=True), np.exp(logs)
-    best, parts = logs, np.zeros(len(places), int)
+    # The cell goes last, since NumPy is slow over a short last axis.
+    folds, best = folds.mT.copy(), logs.mT.copy()
+    known, chances, parts = folds.sum(0) - folds, np.exp(best), np.zeros(len(places), int)
+    visits, height = known.sum(1, keepdims=True), (folds * best).sum()
     places = places[:, np.ptp(places, axis=0) > 0]
     places = (places - places.mean(0)) / places.std(0)
     while True:
-        order = np.argsort(parts, kind="stable")
-        firsts = np.flatnonzero(np.diff(parts[order], prepend=-1))
+        members = sparse.csc_array((np.ones(len(parts)), parts, np.arange(len(parts) + 1)))
         seen, expected = (
-            np.add.reduceat(x[:, order], firsts, 1) for x in (known, visits * chances)
+            (members @ x.reshape(-1, len(parts)).T).T.reshape(*x.shape[:2], -1)
+            for x in (known, visits * chances)
         )
-        chances = chances * ((seen + PRIOR) / (expected + PRIOR))[:, parts]
-        chances /= chances.sum(2, keepdims=True)
-        best = max(best, np.log(chances), key=lambda found: (folds * found).sum())
-        if len(firsts) >= min(len(places), folds.sum() / PRIOR) or not places.shape[1]:
-            return best
-        parts = _halved(places, parts, order, firsts)
-        if parts.max() < len(firsts):
-            return best
+        chances *= ((seen + PRIOR) / (expected + PRIOR)).take(parts, 2)
+        chances /= chances.sum(1, keepdims=True)
+        if (reached := (folds * (found := np.log(chances))).sum()) > height:
+            best, height = found, reached
+        if (count := members.shape[0]) >= min(len(places), folds.sum() / PRIOR) or not places.size:
+            return best.mT
+        parts = _halved(places, parts, members)
+        if parts.max() < count:
+            return best.mT
 
 
-def _halved(
-    places: np.ndarray, parts: np.ndarray, order: np.ndarray, firsts: np.ndarray
-) -> np.ndarray:
+def _halved(places: np.ndarray, parts: np.ndarray, members: sparse.csc_array) -> np.ndarray:
     """[cell]: each part is cut at the mean of the column along which it is widest."""
-    means = np.add.reduceat(places[order], firsts) / np.bincount(parts)[:, None]
-    offsets = places - means[parts]
-    widest = np.add.reduceat(offsets[order] ** 2, firsts).argmax(1)
+    offsets = places - (members @ places / np.bincount(parts)[:, None])[parts]
+    widest = (members @ offsets**2).argmax(1)
     above = offsets[np.arange(len(parts)), widest[parts]] > 0
     return np.unique(2 * parts + above, return_inverse=True)[1]
