@@ -28,6 +28,24 @@ def test_help_imports_nothing_heavy(command):
     assert not imported & {"numpy", "ray", "torch", "pyarrow", "duckdb"}
 
 
+def test_a_fit_of_a_task_imports_no_compiler_and_only_the_parts_of_scipy_that_it_uses(tmp_path):
+    """SciPy loads `scipy.stats` and the like on first use, if only `scipy` is imported."""
+    rows = (
+        f"{gain},{loss},{int(gain + gain * loss % 3 > loss)}"
+        for gain in range(1, 9)
+        for loss in range(1, 9)
+    )
+    (tmp_path / "log.csv").write_text("\n".join(["gain,loss,take", *rows]))
+    words = f"infer {tmp_path}/log.csv --task coin-flips --action take --out {tmp_path}/run"
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
+    ran = python(
+        "-c", f"{code}from ragirl_ray.cli import main; main()", *words.split(), "--risk", "entropic"
+    )
+    imported = set(ran.stderr.split())
+    assert ran.returncode == 0 and "scipy.special" in imported, ran.stderr
+    assert not imported & {"numba", "jax", "torch", "ray", "scipy.stats", "scipy.optimize"}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.stats import chi2
+import scipy
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding, Fit
@@ -70,7 +69,7 @@ def luck(episodes: Episodes) -> float:
     kinds, first = distinct(inputs)
     nearest = first[kinds]
     if len(first) > 1:
-        others = first[KDTree(inputs[first]).query(inputs[first], [2])[1][:, 0]]
+        others = first[scipy.spatial.KDTree(inputs[first]).query(inputs[first], [2])[1][:, 0]]
         nearest[first] = np.where(np.bincount(kinds) == 1, others, first)
     apart = nearest != np.arange(len(nearest))
     return ((outcomes - outcomes[nearest])[apart] ** 2).mean(0).max() / 2 if apart.any() else 1.0
@@ -132,7 +131,9 @@ def _explains(added: np.ndarray, known: list[np.ndarray], targets: np.ndarray) -
     base = np.hstack(known)
     (rest, rank), (less, more) = _left(base, targets), _left(np.hstack([base, added]), targets)
     statistic, freedom = len(targets) * (rest - less) / (less + 1e-9), max(more - rank, 1)
-    return (chi2.sf(statistic, freedom) < REJECTED) & (rest - less > FEW * targets.var(0))
+    return (scipy.stats.chi2.sf(statistic, freedom) < REJECTED) & (
+        rest - less > FEW * targets.var(0)
+    )
 
 
 def _left(regressors: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, int]:

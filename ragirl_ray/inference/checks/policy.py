@@ -1,9 +1,7 @@
 """Checks of a policy against the decisions that it stands for. `seen` holds its own inputs."""
 
 import numpy as np
-from scipy import stats
-from scipy.optimize import minimize
-from scipy.spatial import KDTree
+import scipy
 from scipy.special import entr, expit, softmax
 
 from ragirl_ray.episodes import Episodes
@@ -80,9 +78,11 @@ def explores(policy: Policy, seen: Episodes) -> Finding | None:
         chances, rate = softmax(np.exp(point[0]) * logits, 0)[taken], expit(point[1])
         return -np.log((1 - rate) * chances + rate / len(logits)).mean()
 
-    best = minimize(loss, [0.5, -3], method="L-BFGS-B", bounds=[(-1, 5), (-15, 1)], tol=1e-6)
+    best = scipy.optimize.minimize(
+        loss, [0.5, -3], method="L-BFGS-B", bounds=[(-1, 5), (-15, 1)], tol=1e-6
+    )
     gain, sharper, rate = -logits[taken].mean() - best.fun, np.exp(best.x[0]), expit(best.x[1])
-    real = stats.chi2.sf(2 * gain * len(taken[1]), 2) < REJECTED and rate * len(taken[1]) > 1
+    real = scipy.stats.chi2.sf(2 * gain * len(taken[1]), 2) < REJECTED and rate * len(taken[1]) > 1
     if not (real and (gain > LEAST_GAIN or sharper > MOST_BLUR)):
         return None
     said = f"About {rate:.1%} of the actions look drawn at random, as an epsilon-greedy agent's are"
@@ -105,7 +105,7 @@ def errs_evenly(policy: Policy, seen: Episodes) -> Finding | None:
         return None
     expected = visits * share / (size - 1)
     excess = (((others - expected) ** 2 - others) / expected).sum() / np.sqrt(2 * others.size)
-    if stats.norm.sf(excess) < REJECTED:
+    if scipy.stats.norm.sf(excess) < REJECTED:
         return None
     said = "Actions other than each state's usual one look drawn at random, as an epsilon-greedy"
     return Reason.POLICY.found(f"{said} agent's are. {RUN_IT}", share)
@@ -123,11 +123,13 @@ def decisive(policy: Policy, seen: Episodes) -> Finding | None:
     errors, doubts = np.eye(chances.shape[1])[actions] - chances, 1 - chances.max(1)
     if doubts.mean() > LEAST_HESITATION:
         rows = np.argsort(doubts)[-min(NEIGHBOURS, len(doubts) // 2) :]
-        pairs = KDTree(inputs).query(inputs[rows], 2)[1]
+        pairs = scipy.spatial.KDTree(inputs).query(inputs[rows], 2)[1]
         nearest = np.where(pairs[:, 0] == rows, pairs[:, 1], pairs[:, 0])
         shared = (errors[rows] * errors[nearest]).sum(1)
         noise = np.sqrt(2 * shared @ shared)  # a pair may be counted from both of its rows
-        if shared.sum() <= max(np.sum(errors[rows] ** 2) / 2, stats.norm.isf(REJECTED) * noise):
+        if shared.sum() <= max(
+            np.sum(errors[rows] ** 2) / 2, scipy.stats.norm.isf(REJECTED) * noise
+        ):
             return None
     said = "The actions follow from what is observed, as a greedy agent's do"
     return Reason.POLICY.found(f"{said}. {RUN_IT}", doubts.mean())
@@ -158,7 +160,10 @@ def not_gaussian(policy: Policy, seen: Episodes) -> Finding | None:
     actions = actions if policy.box is None else continuous.unsquashed(actions, policy.box)[0]
     residuals = (actions - mean) / np.exp(log_deviation)
     noise = 3 / np.sqrt(residuals.shape[1])
-    skew, kurtosis = np.abs(stats.skew(residuals, 1)), np.abs(stats.kurtosis(residuals, 1))
+    skew, kurtosis = (
+        np.abs(scipy.stats.skew(residuals, 1)),
+        np.abs(scipy.stats.kurtosis(residuals, 1)),
+    )
     if (np.exp(log_deviation.min(1)) < FEW * actions.std(1)).any():
         sentence = "In some states the action hardly varies. For such a rule, see --exogenous."
     elif np.abs(np.triu(np.atleast_2d(np.corrcoef(residuals)), 1)).max() > MOST_CORRELATION + noise:
@@ -219,4 +224,6 @@ def _gain(policy: Policy, seen: Episodes, extra: np.ndarray) -> float | None:
         step, _, rank, _ = np.linalg.lstsq(information, score)
         statistic, freedom = statistic + step @ score, freedom + rank
     gain = (statistic - freedom) / (2 * basis.shape[1])
-    return gain if gain > LEAST_GAIN and stats.chi2.sf(statistic, freedom) < REJECTED else None
+    return (
+        gain if gain > LEAST_GAIN and scipy.stats.chi2.sf(statistic, freedom) < REJECTED else None
+    )

@@ -6,7 +6,7 @@ costs precision and adds no bias.
 """
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ragirl_ray.stats.levels import FEW, REJECTED
 
@@ -26,7 +26,7 @@ def _foretold(values: np.ndarray, known: np.ndarray) -> np.ndarray | None:
         return None
     left = np.var(values - fitted)
     explained = (values.var() - left) / freedom[0]
-    return fitted if explained > stats.f.isf(REJECTED, *freedom) * left / freedom[1] else None
+    return fitted if explained > scipy.stats.f.isf(REJECTED, *freedom) * left / freedom[1] else None
 
 
 def saturated(values: np.ndarray, known: np.ndarray, tolerance: float) -> np.ndarray:
@@ -50,5 +50,5 @@ def saturated(values: np.ndarray, known: np.ndarray, tolerance: float) -> np.nda
 def _is_flat(x: np.ndarray, y: np.ndarray) -> bool:
     if len(x) < 3 or np.ptp(x) <= 1e-9 * np.abs(x).max():
         return False
-    line = stats.linregress(x, y)
-    return bool(line.slope < min(FLAT, 1 - stats.norm.isf(REJECTED) * line.stderr))
+    line = scipy.stats.linregress(x, y)
+    return bool(line.slope < min(FLAT, 1 - scipy.stats.norm.isf(REJECTED) * line.stderr))

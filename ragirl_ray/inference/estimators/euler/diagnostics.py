@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Finding
@@ -23,7 +23,7 @@ TROUGH = Reason.UNEXPLAINED.found(
 
 def unused(scores: Sequence[tuple[str, float]], blocks: int) -> Finding | None:
     """An optimal rule leaves no profit in what it knew. Names the first signal that has some."""
-    limit = stats.t.isf(REJECTED / 2 / max(len(scores), 1), blocks - 1)
+    limit = scipy.stats.t.isf(REJECTED / 2 / max(len(scores), 1), blocks - 1)
     for signal, score in scores:
         if abs(score) > limit:
             return Reason.UNEXPLAINED.found(
@@ -41,7 +41,7 @@ def moved(own: float, earned: float, blocks: int) -> Finding | None:
     A signal earns what its risk costs, so that its moment `own` is 0. Noise earns nothing from
     the outcomes: `earned` is 0, and `own` is negative. Nothing does better, or worse than both.
     """
-    limit = stats.t.isf(REJECTED, blocks - 1)
+    limit = scipy.stats.t.isf(REJECTED, blocks - 1)
     if -limit <= max(own, earned) and own <= limit:
         return None
     return Reason.NOT_EXOGENOUS.found(

@@ -4,7 +4,7 @@ no other action, in a state that it visits, may be better."""
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+import scipy
 
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.estimators.gmm.counted import Counted
@@ -91,10 +91,10 @@ class _Regrets:
 
 def _push(
     start: np.ndarray, axis: int, side: int, bounds: list, room: Callable, slopes: Callable
-) -> OptimizeResult:
+) -> "scipy.optimize.OptimizeResult":
     """Moves one coordinate as far to one side as keeps `room` at 0 or more."""
     slope = -side * np.eye(len(start))[axis]
-    return minimize(
+    return scipy.optimize.minimize(
         lambda y: (slope @ y, slope),
         start,
         jac=True,

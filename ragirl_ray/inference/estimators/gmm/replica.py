@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Fit
@@ -72,7 +72,7 @@ def _on_simplex(moments: Moments, agent: Agent) -> Fit:
         value, slopes = differences(np.log((gradients**2).sum(0) + 1e-200)[None], STEP / 100)
         return value[0], slopes[0]
 
-    found = minimize(
+    found = scipy.optimize.minimize(
         log_length,
         [start[name] / units[name] for name in free],
         jac=True,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from ragirl_ray.inference.estimators.gmm.criteria import Slack
 from ragirl_ray.inference.estimators.gmm.gradient import Gradient
@@ -72,5 +72,7 @@ def _ridge(none: Slack, excess: Callable[[Slack], float], ratio: float) -> Slack
     """The ridge at which J has no excess; where there is no noise at all, a larger floor."""
     if excess(replace(none, ridge=1e12)) > 0:
         return Slack(none.fixed * ratio)
-    power = brentq(lambda p: excess(replace(none, ridge=10.0**p)), -30, 12, xtol=1e-3)
+    power = scipy.optimize.brentq(
+        lambda p: excess(replace(none, ridge=10.0**p)), -30, 12, xtol=1e-3
+    )
     return replace(none, ridge=10.0**power)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from scipy.special import chdtrc
-from scipy.stats import skewtest
 
 from ragirl_ray.estimates import Departure, Estimate, Fit
 from ragirl_ray.inference.estimators.population.model import Population
@@ -48,7 +48,7 @@ def with_medians(fit: Fit, names: list[str]) -> Fit:
         medians[name] = row.model_copy(
             update=dict(zip(("estimate", "low", "high"), moved, strict=True))
         )
-        p_values.append(float(skewtest(people).pvalue))
+        p_values.append(float(scipy.stats.skewtest(people).pvalue))
     if not medians:
         return fit
     p_value = min(min(p_values) * len(p_values), 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+import scipy
 
 from ragirl_ray.inference.estimators.population.gibbs import Chains, Posterior, marginals, sample
 from ragirl_ray.inference.estimators.population.held_out import left_out
@@ -136,6 +136,6 @@ class _Rounds:
         design, chains = state.posterior.design, state.posterior.last
         before, after = (marginals(each, design, chains).sum(1) for each in (state.sites, sites))
         size, coefficients = design.shape[2:]
-        spread = median_abs_deviation(after - before, scale="normal")
+        spread = scipy.stats.median_abs_deviation(after - before, scale="normal")
         move = spread / np.sqrt(coefficients + size * (size + 1) / 2)
         return State(sites, sample(sites, design, chains, SWEEPS, self.rng), float(move))

@@ -1,8 +1,8 @@
 """Whether a log's outcomes depend on the state and the action alone."""
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.stats import chi2
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.evidence.odds.counts import distinct
@@ -43,10 +43,10 @@ def _independent(
     found = seen[expected.row[full], expected.col[full]]
     statistic = ((found - expected.data[full]) ** 2 / expected.data[full]).sum()
     freedom = (1 - chances[full]).sum()
-    if chi2.sf(statistic, freedom) > LEVEL:
+    if scipy.stats.chi2.sf(statistic, freedom) > LEVEL:
         return True
     effect = _design_effect(contexts, moves, clusters, shares[pairs, moves])
-    return bool(chi2.sf(statistic / effect, freedom) > LEVEL)
+    return bool(scipy.stats.chi2.sf(statistic / effect, freedom) > LEVEL)
 
 
 def _design_effect(
