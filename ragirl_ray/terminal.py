@@ -17,8 +17,8 @@ def printable(text: str) -> str:
 
 
 class Terminal(Console):
-    def __init__(self, quiet: bool = False) -> None:
-        super().__init__(quiet=quiet, markup=False, highlight=False, emoji=False)
+    def __init__(self, quiet: bool = False, stderr: bool = False) -> None:
+        super().__init__(quiet=quiet, stderr=stderr, markup=False, highlight=False, emoji=False)
 
     def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(printable(text), **options)  # before a table measures it

@@ -1,7 +1,6 @@
 """`ragirl infer`."""
 
 import sys
-from contextlib import nullcontext
 from typing import Annotated, get_args
 
 from ragirl_ray.cli.options import (
@@ -76,10 +75,7 @@ def infer(
     from ragirl_ray.store.record import read_record
 
     terminal = console()
-    with nullcontext() if env else terminal.status("Fitting"):  # a run shows its own progress
-        results = analyse(
-            paths(log) if log else episodes, typed=["ragirl", *sys.argv[1:]], **options
-        )
+    results = analyse(paths(log) if log else episodes, typed=["ragirl", *sys.argv[1:]], **options)
     print_results(results, method or ())
     commands = Commands.of(Folder(out), read_record(out))
     for result in results if len(results) <= MOST_DESCRIBED else []:

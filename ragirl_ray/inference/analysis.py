@@ -18,6 +18,7 @@ from ragirl_ray.inference.running import Running, run_agent
 from ragirl_ray.inference.stored import model_files
 from ragirl_ray.reasons import Reason
 from ragirl_ray.report import write_report
+from ragirl_ray.steps import counted, showing, step
 from ragirl_ray.store.earlier import publish
 from ragirl_ray.store.output import check_output, claim
 from ragirl_ray.store.record import RunRecord, content_digest, file_digest
@@ -42,35 +43,43 @@ def analyse(
 
     With `env` the agent is run instead, and `episodes` is the most to run.
     The options are the command's. `out` names a folder to write, whose record keeps `typed`.
+    After five seconds, the standard error shows which step it is on.
     """
     running, options = Running.split(episodes, options)
     asked = Options.of(**options)
     if out is not None:
         check_output(out, "infer")
-    if running.env is None:
-        fitted = fit_groups(reading := read_evidence(episodes, asked))
-    else:
-        reading, fitted = run_agent(running, asked, fit_groups)
-    results = [
-        each.result.model_copy(update={"expert": name})
-        for name, each in zip(reading.groups, fitted, strict=True)
-    ]
-    if out is not None:
-        record = _record(episodes, options, typed, reading, results, running.settings)
-        with claim(out, record) as folder:
-            write_results(folder, results)
-            publish(folder, model_files(reading, fitted))
-            write_report(folder, results, record)
+    total = 1 + (running.env is None) + (out is not None)
+    with showing():
+        if running.env is None:
+            with step("Reading", 1, total):
+                reading = read_evidence(episodes, asked)
+            with step("Fitting", 2, total):
+                fitted = fit_groups(reading)
+        else:
+            with step("Running the agent", 1, total):
+                reading, fitted = run_agent(running, asked, fit_groups)
+        results = [
+            each.result.model_copy(update={"expert": name})
+            for name, each in zip(reading.groups, fitted, strict=True)
+        ]
+        if out is not None:
+            record = _record(episodes, options, typed, reading, results, running.settings)
+            with step("Writing the report", total, total), claim(out, record) as folder:
+                write_results(folder, results)
+                publish(folder, model_files(reading, fitted))
+                write_report(folder, results, record)
     return results
 
 
 def fit_groups(reading: Reading) -> list[Fitted]:
     """A group that cannot be fitted gets rows that say so, unless none can be."""
     asked = reading.options.risk or None, reading.options.method or None
-    fitted, errors = [], []
+    fitted, errors, several = [], [], len(reading.groups) > 1
     # The matrices are small, and BLAS threads that wait for a busy core make a fit far slower.
     with threadpool_limits(1):
-        for evidence in reading.groups.values():
+        for name in counted(reading.groups, lambda name: f"group {name}" * several):
+            evidence = reading.groups[name]
             try:
                 fitted.append(estimate(evidence, *asked))
             except InputError as error:

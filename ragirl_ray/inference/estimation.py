@@ -22,6 +22,7 @@ from ragirl_ray.inference.preparation import prepared
 from ragirl_ray.model import Agent
 from ragirl_ray.reasons import Reason, note
 from ragirl_ray.risk import Preference
+from ragirl_ray.steps import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ def _solved(evidence: Evidence, request: Request) -> Ranked:
     found: Ranked = []
     refusals: dict[str, InputError] = {}
     applying = [each for each in ESTIMATORS if each.applies(evidence, request)]
-    for estimator in applying:
+    for estimator in counted(applying, lambda each: each.methods[0]):
         try:
             solutions = estimator.solve(evidence, request)
         except InputError as error:

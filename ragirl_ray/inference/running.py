@@ -10,8 +10,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from ragirl_ray.envs.features import SCALAR
 from ragirl_ray.envs.spec import SIBLINGS
@@ -33,7 +31,7 @@ from ragirl_ray.inference.reading import Reading, read_evidence
 from ragirl_ray.paths import importing_here
 from ragirl_ray.readers.columns import Columns
 from ragirl_ray.reasons import Reason, note
-from ragirl_ray.terminal import printable
+from ragirl_ray.steps import counted, say
 
 FIRST, GROWTH = 1024, 4  # episodes in the first round, and how many times as many in each next
 SETTLED = 0.9, 1.03  # an interval's last width over its new one. Sampling error alone makes it 2
@@ -110,21 +108,23 @@ def run_agent(
     play, trial = play.suited(may_nudge=not options.fix.get("temperature"))
     most, options = _most(running.episodes, trial), _completed(options, play)
     shards: list[Shard] = []
-    count, before = min(FIRST, most), None
-    console = Console(stderr=True, markup=False, highlight=False)
-    with _runner(console) as run:
-        while True:
-            with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-                numbers = range(len(shards), -(-count // COPIES))
-                label = f"Running to {count:,} episodes"
-                shards += bar.track(run(play.shards, numbers), len(numbers), description=label)
-                bar.add_task("Fitting", total=None)
-                fitted = fit(reading := _reading(play, options, *joined(shards, count)))
+    counts, before = [min(FIRST, most)], None
+    while counts[-1] < most:
+        counts.append(min(GROWTH * counts[-1], most))
+    with _runner() as run:
+        for count in counted(counts, "{:,} episodes".format):
+            numbers = range(len(shards), -(-count // COPIES))
+            played = run(play.shards, numbers)
+            shards += [
+                shard for _, shard in zip(counted(numbers, lambda _: "batch"), played, strict=True)
+            ]
+            fitted = fit(reading := _reading(play, options, *joined(shards, count)))
             result = fitted[0].result
-            console.print(printable(f"{count:,} episodes: {_shown(result)}"), soft_wrap=True)
-            if count == most or play.bounding or _settled(before, result):
-                return replace(reading, options=options), fitted
-            count, before = min(GROWTH * count, most), result
+            say(f"{count:,} episodes: {_shown(result)}")
+            if play.bounding or _settled(before, result):
+                break
+            before = result
+    return replace(reading, options=options), fitted
 
 
 def _check(options: Options) -> None:
@@ -233,7 +233,7 @@ def _moves(before: Estimate | None, now: Estimate) -> bool:
 
 
 @contextmanager
-def _runner(console: Console) -> Iterator[Runner]:
+def _runner() -> Iterator[Runner]:
     """Ray's tasks if this process has joined a cluster, or has been told of one."""
     ray = sys.modules.get("ray")
     address = (
@@ -244,5 +244,5 @@ def _runner(console: Console) -> Iterator[Runner]:
         return
     from ragirl_ray.rllib.tasks import spreading
 
-    with spreading(lambda text: console.print(printable(text))) as run:
+    with spreading(say) as run:
         yield run

@@ -7,6 +7,7 @@ from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.estimators.rows import spanning, united
 from ragirl_ray.inference.estimators.solution import Solution
 from ragirl_ray.reasons import Reason, note
+from ragirl_ray.steps import counted
 
 Ranked = list[tuple[Fit, Solution]]
 
@@ -16,7 +17,7 @@ def ranked(solutions: Sequence[Solution], named: bool) -> Ranked:
     groups = defaultdict(list)
     for solution in solutions:
         groups[solution.fit.risk].append(solution)
-    found = [_spoken(group, solutions) for group in groups.values()]
+    found = [_spoken(groups[risk], solutions) for risk in counted(groups, "intervals of {}".format)]
     if sum(solution.score is not None for _, solution in found) > 1:
         standing = sum(bool(solution.score and not fit.misfit) for fit, solution in found)
         found = [(_marked(fit, solution, standing), solution) for fit, solution in found]

@@ -18,6 +18,7 @@ from ragirl_ray.inference.estimators.gmm import refuse_departures
 from ragirl_ray.inference.estimators.solution import Request, Solution
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.sources import Exogenous
+from ragirl_ray.steps import counted
 
 
 def applies(evidence: Evidence, request: Request) -> bool:
@@ -55,7 +56,8 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
     episodes = replace(episodes, features=slopes.features, feature_names=features)
     problem = replace(problem, feature_names=features, costs=tuple(weights))
     problem = replace(problem, candidates=(*problem.candidates, *weights))
-    return [solution(episodes, slopes, problem, measure) for measure in measures]
+    each_in_turn = counted(measures, lambda measure: measure.label)
+    return [solution(episodes, slopes, problem, measure) for measure in each_in_turn]
 
 
 def _check_returns(profits: np.ndarray, starts: np.ndarray) -> None:

@@ -19,6 +19,7 @@ from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.sources import Exogenous
 from ragirl_ray.model import Agent, Problem
 from ragirl_ray.reasons import note
+from ragirl_ray.steps import counted
 
 
 def applies(evidence: Evidence, request: Request) -> bool:
@@ -37,7 +38,7 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
         raise InputError(f"A gradient weighs only features. Give --feature {name} in its place.")
     moments, skipped = take(evidence, request.measures(evidence.problem))
     found = []
-    for each in moments:
+    for each in counted(moments, lambda each: each.measure.label):
         agent = Agent(evidence.problem, each.measure, "episode")
         try:
             found += [_by_gmm(evidence, each, agent)] if "gmm" in methods else []

@@ -28,6 +28,7 @@ from ragirl_ray.risk import Preference
 from ragirl_ray.stats.criterion import Peak
 from ragirl_ray.stats.levels import LEAST_LEAD
 from ragirl_ray.stats.search import summit
+from ragirl_ray.steps import counted
 
 FAR_BEHIND = 50.0  # in log-likelihood, at which an agent is not worth testing on held-out choices
 ALIKE = 2e-3  # two fits whose chances differ by no more than this are one model
@@ -113,7 +114,7 @@ def tried(
         agent = Agent(study.problem, risk.preference("mean-variance"))
         return peaks(study.pilot, agent, {"aversion": 0.0})
 
-    for preference in preferences or defaults(study):
+    for preference in counted(preferences or defaults(study), lambda each: each.label):
         try:
             each = candidates(study, preference, neutral)
         except InputError as error:

@@ -29,6 +29,7 @@ from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.stats.comparison import HeldOut, calibration
 from ragirl_ray.stats.levels import LEAST_LEAD
 from ragirl_ray.stats.space import Space
+from ragirl_ray.steps import counted
 
 
 def solve(evidence: Evidence, request: Request) -> list[Solution]:
@@ -43,15 +44,20 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
         preferences = [p for p in defaults(study) if affected <= study.problem.parameters(p).keys()]
     groups, notes = tried(study, preferences)
     # A pooled fit may mistake the scope of people who differ, so each scope is fitted anew.
-    firsts = [{each.agent.scope: each for each in reversed(group)}.values() for group in groups]
-    found = [[_solution(crowd, each, notes) for each in group] for group in firsts]
+    firsts = {
+        group[0].agent.preference.label: {c.agent.scope: c for c in reversed(group)}.values()
+        for group in groups
+    }
+    found = {
+        label: [_solution(crowd, each, notes) for each in firsts[label]]
+        for label in counted(firsts, "people under {}".format)
+    }
     if study.problem.auto:
-        scores = [each.score for group in found for each in group if not each.fit.misfit]
-        found = [
-            [_departed(crowd, *pair, scores) for pair in zip(*each, strict=True)]
-            for each in zip(firsts, found, strict=True)
-        ]
-    return in_precedence(study, found, simplest=not request.preferences)
+        scores = [each.score for group in found.values() for each in group if not each.fit.misfit]
+        for label in counted(firsts, "departures from {}".format):
+            pairs = zip(firsts[label], found[label], strict=True)
+            found[label] = [_departed(crowd, *pair, scores) for pair in pairs]
+    return in_precedence(study, list(found.values()), simplest=not request.preferences)
 
 
 def _departed(crowd: Crowd, candidate: Candidate, found: Solution, scores: list) -> Solution:

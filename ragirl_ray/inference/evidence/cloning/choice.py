@@ -10,6 +10,7 @@ from ragirl_ray.inference.evidence.cloning.design import CLOCKS, MOST_LEVELS, De
 from ragirl_ray.inference.evidence.cloning.held_out import Candidate, held_out
 from ragirl_ray.inference.evidence.odds.states import MOST_STATES, ROWS_PER_PAIR, clocks
 from ragirl_ray.inference.evidence.sources import Family
+from ragirl_ray.steps import counted
 
 MOST_ROWS = 300_000  # to choose on; the chosen policy is then fitted to all
 MOST_PARAMETERS = 1_500
@@ -45,7 +46,8 @@ def choose(
         return design.family == "mlp" or design.width * outputs <= MOST_PARAMETERS
 
     def tried(designs: list[Design]) -> list[Candidate]:
-        return [held_out(d, sample, choices) for d in designs if small(d)]
+        named = counted(list(filter(small, designs)), lambda d: f"cloning a policy: {d.name}")
+        return [held_out(d, sample, choices) for d in named]
 
     families = _families(design, len(sample.actions), family)
     designs = [d for d in (replace(design, family=f) for f in families) if small(d)]
