@@ -1,6 +1,7 @@
 """CPU time and peak memory at the usual size and at ten times it. Each case has its own process.
 
 python -m benchmarks.limits [WORDS]   # only the cases whose title has these words
+python -m benchmarks.limits aim       # the four fits that have a time to keep within
 """
 
 import multiprocessing
@@ -135,7 +136,7 @@ def measured(case, *settings) -> tuple[str, str]:
     start = time.process_time()
     case(*settings)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{time.process_time() - start:.0f} s", f"{peak:.0f} MB"
+    return f"{time.process_time() - start:.1f} s", f"{peak:.0f} MB"
 
 
 CASES = {
@@ -144,10 +145,10 @@ CASES = {
     "Ten times the horizon": (expert_case, 100_000, 500),
     "A user's environment: 20,000 episodes of 10 steps, 2 features": (expert_case, 20_000, 10, 2),
     "Ten times the features": (expert_case, 20_000, 10, 20),
-    "A book of 30 assets and 5,000 rows, one measure": (book_case, 30, 5_000),
-    "A task of 100 outcomes and 2,000 distinct rows, by default": (lottery_case, 100, 2_000),
-    "`buses --person` on 30 people of 1,000 months, by default": (buses_case, 30, 1_000),
-    "CliffWalking's 5,000 episodes with its table, by default": (cliff_case, 5_000, 150),
+    "A book of 30 assets and 5,000 rows, one measure; aim 10 s": (book_case, 30, 5_000),
+    "A task of 100 outcomes and 2,000 rows, by default; aim 10 s": (lottery_case, 100, 2_000),
+    "`buses --person` on 30 people of 1,000 months, by default; aim 10 s": (buses_case, 30, 1_000),
+    "CliffWalking's 5,000 episodes with its table, by default; aim 30 s": (cliff_case, 5_000, 150),
 }
 LOGS = {  # rows, states, actions, and the measure; None for all
     "A CSV of 2 million rows, one measure": (2_000_000, 6, 3, "mean-variance"),
