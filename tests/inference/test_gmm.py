@@ -13,6 +13,7 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.checks.verdict import judged
 from ragirl_ray.inference.estimators.gmm import bounds, girl
+from ragirl_ray.inference.estimators.gmm.diagnostics import indifferent
 from ragirl_ray.inference.estimators.gmm.fitting import solved
 from ragirl_ray.inference.estimators.gmm.moments import Setting
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
@@ -250,6 +251,21 @@ def test_a_sampled_entropic_interval_is_closed_while_many_episodes_carry_the_uti
         row = gmm(moments, Problem(NAMES, 1.0, {"weight:f0": 1}))["aversion"]
         assert near(row, 1.0)
         assert not moments.testable(Parameters(np.array([1, -0.5, 0.3]), row.high))
+
+
+def test_a_reward_that_hardly_ever_pays_hides_no_root_and_is_no_answer():
+    """This walker all but never meets an obstacle, so their cost alone leaves no gradient."""
+    grid = envs.resolve("gridworld", {"horizon": 15}, Path()).example
+    goal = Objective(measure("entropic"), grid.weights, 2.0, 0.05)
+    policy = mdp.solve(grid.mdp, goal, stationary=True)
+    episodes = grid.mdp.sample(policy, 800, np.random.default_rng(6))
+    problem = Problem(grid.feature_names, fixed={"weight:obstacle": 1})
+    moments, agent = counted(episodes, policy, "entropic", 1.0), Agent(problem, goal.measure)
+    peak = solved(moments, agent)[1][0]
+    assert peak.criterion.best(0 * peak.point, "aversion", "temperature").height > peak.height - 3
+    assert indifferent(agent, peak) is None
+    assert peak.values["aversion"] == pytest.approx(2, rel=0.2)
+    assert fit_girl(moments, problem)["aversion"].estimate is None
 
 
 def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():

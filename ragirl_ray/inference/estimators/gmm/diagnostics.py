@@ -91,7 +91,8 @@ def vacuous(episodes: Episodes, agent: Agent, peak: Peak) -> Finding | None:
 
 def indifferent(agent: Agent, peak: Peak) -> Finding | None:
     """Weights that make the features cancel on average zero the gradient of any policy, with no
-    aversion or temperature. Unless the data reject that root, they say nothing of another.
+    aversion or temperature. Unless the data reject that root, or a ridge from it to the peak,
+    they say nothing of the peak.
     """
     criterion, space, others = peak.criterion, peak.space, ("aversion", "temperature")
     assert isinstance(criterion, Updated)
@@ -99,7 +100,12 @@ def indifferent(agent: Agent, peak: Peak) -> Finding | None:
     if not free or any(space.held.get(name) for name in others):
         return None
     start = space.point(peak.values | dict.fromkeys(others, 0.0))
-    if not contends(peak, criterion.best(start, *others), CLEAR):
+    if not contends(peak, empty := criterion.best(start, *others), CLEAR):
+        return None
+    halfway = space.point({name: (x + empty.values[name]) / 2 for name, x in peak.values.items()})
+    # With no spare moment, a separate root could be luck.
+    spare = len(criterion.gradient.moments.directions.lengths) > len(halfway)
+    if spare and not any(contends(peak, criterion.best(halfway, name), CLEAR) for name in others):
         return None
     return Reason.CONFOUNDED.found(
         "A reward under which the actions are all equally good fits, with no aversion or "
