@@ -10,7 +10,7 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.estimators.gmm.basis import Basis
 from ragirl_ray.inference.estimators.gmm.critic import Batch, Critic, Judged, Pulls, corrections
 from ragirl_ray.inference.estimators.gmm.lstd import Steps
-from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums, products
+from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums, Weigh, products
 from ragirl_ray.inference.evidence.odds.states import horizon_of
 
 TRACES = 0.0, 0.6, 0.85, 0.95  # and 1. Each looks about 2.5 times as far ahead as the one before
@@ -88,6 +88,18 @@ class Criticised(Reducer):
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
         for batch in super()._batches(shards):
             yield from batch.batches(BATCH_ROWS)
+
+    def _scores(self, batch: Episodes) -> tuple[np.ndarray, Weigh]:
+        """With every trace's columns, it is quicker to project the scores before weighing them."""
+        log_probs, scores = _row_scores(self, batch)
+        scores = np.ascontiguousarray(batch.by_step(scores).T)
+
+        def weigh(multipliers: np.ndarray, group: int) -> np.ndarray:
+            sums = np.ascontiguousarray(multipliers.transpose(2, 0, 1), scores.dtype) @ scores
+            groups = sums.reshape(len(sums) // group, group, *sums.shape[1:])
+            return sums if group == 1 else groups.sum(1)
+
+        return log_probs, weigh
 
     def _multipliers(self, batch: Episodes, log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         judged = Judged(self.critic, *_batch(self, self.basis, batch, log_probs))

@@ -22,6 +22,7 @@ from ragirl_ray.inference.estimators.gmm.sampled_moments import sampled_moments
 from ragirl_ray.inference.estimators.gmm.search import searched
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums
 from ragirl_ray.inference.evidence.observed import Observed
+from ragirl_ray.inference.evidence.odds.counts import BLOCKS
 from ragirl_ray.inference.evidence.sample import Sample
 from ragirl_ray.model import Problem
 from ragirl_ray.policies import log_softmax
@@ -111,7 +112,9 @@ def _begun(
     clusters = len(np.unique(first.clusters)) * sample.episodes // len(first)
     directions = _directions(observed, pilot, len(pilot) / sample.episodes, clusters)
     batches = chain.from_iterable(map(observed.shown, chain([first], shards)))
-    return Reducer(observed.policy, directions, tuple(measures), gamma), first, pilot, batches
+    run = max(clusters // (8 * BLOCKS), 1)
+    reducer = Reducer(observed.policy, directions, tuple(measures), gamma, run=run)
+    return reducer, first, pilot, batches
 
 
 def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, setting: Setting) -> list[Moments]:

@@ -24,6 +24,8 @@ FEW_FEATURES, FEWEST_BLOCKS = 8, BLOCKS // 4
 
 # A layer's inputs [view, unit], each row's place among those views, and its slopes [output, row].
 Layer = tuple[np.ndarray, np.ndarray, np.ndarray]
+# Multipliers [column, step, episode], and a group's size, to sums [group, column, direction].
+Weigh = Callable[[np.ndarray, int], np.ndarray]
 
 
 def products(values: np.ndarray) -> np.ndarray:
@@ -68,6 +70,7 @@ class Reducer:
     measures: tuple[Measure, ...]
     gamma: float
     estimator: Estimator = "paired"
+    run: int = 1  # consecutive clusters that share a block, so that a batch adds to few blocks
 
     @property
     def kinds(self) -> set[bool]:
@@ -82,7 +85,7 @@ class Reducer:
             log_probs, weigh = self._scores(batch)
             multipliers, totals = self._multipliers(batch, log_probs)
             size = self._blocks(len(batch.feature_names))
-            blocks, group = batch.clusters % size, batch.siblings
+            blocks, group = batch.clusters // self.run % size, batch.siblings
             by_group = (
                 totals if group == 1 else totals.reshape(-1, group, totals.shape[1]).sum(1, float)
             )
@@ -160,9 +163,7 @@ class Reducer:
         """A solver reads every block's columns at each of its steps."""
         return BLOCKS if features <= FEW_FEATURES else FEWEST_BLOCKS
 
-    def _scores(
-        self, batch: Episodes
-    ) -> tuple[np.ndarray, Callable[[np.ndarray, int], np.ndarray]]:
+    def _scores(self, batch: Episodes) -> tuple[np.ndarray, Weigh]:
         """The log-probabilities, and a function that sums scores times multipliers over groups."""
         inputs, places, outputs = _forward(self.policy, batch)
         log_probs, slopes = self.policy.score(outputs, batch.actions)
@@ -174,7 +175,6 @@ class Reducer:
         ]
 
         def weigh(multipliers: np.ndarray, group: int) -> np.ndarray:
-            """[column, step, episode] to [group, column, direction]."""
             by_row = np.ascontiguousarray(multipliers.swapaxes(1, 2), inputs.dtype)
             by_row = by_row.reshape(len(by_row), len(batch) // group, -1)
             flat = self._along([_summed(by_row, *layer) for layer in layers])

@@ -23,7 +23,7 @@ def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> M
     pilot = ladder[(len(ladder) - 1) // 2]
     if len(ladder) == 1 or not len(pilot.directions.lengths):
         return ladder[-1]
-    root = searched(pilot, problem, problem.held(pilot.measure))[0]
+    root = searched(pilot.rough(), problem, problem.held(pilot.measure))[0]
     at = root.gradient.at(root.point)
     chosen = next(each for i, each in enumerate(ladder, 1) if _agrees(each, ladder[i:], at))
     if tail and agreement(chosen, ladder[0], at, TOLERANCE / tail**2) < CLEAR:
