@@ -55,7 +55,7 @@ def replicate(kind: int, number: int, days: int) -> dict[str, tuple[bool, bool, 
     log, options, truths = list(KINDS.values())[kind](
         np.random.default_rng([kind, number]), days, number
     )
-    fit, found = analyse(log, risk="mean-variance", **options)[0].fits[0], {}
+    fit, found = analyse(log, risk="mean-variance", free="none", **options)[0].fits[0], {}
     for name, truth in ({"aversion": traders.AVERSION} | truths).items():
         row = fit[name]
         held = row.low <= truth <= row.high

@@ -1,9 +1,11 @@
 """What small departures from the model do to a default fit, and what the robust range catches.
 
-    python -m benchmarks.departures CHOOSERS [--seeds 100] [--only PATTERN] [--free none]
+    python -m benchmarks.departures CHOOSERS [--seeds N] [--first N] [--only PATTERN] [--free none]
 
 CHOOSERS is a folder of generators with known truths: lottery, flips, sequences, people, books
 and desk. Each log is read as `ragirl infer` reads it, with the true preference named.
+Width and time are compared with `--free none`: on every seed of a clean log, and else on the first
+few. The width is the mean ratio where both are finite.
 """
 
 import argparse
@@ -91,6 +93,7 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Bias: 2,000 lotteries": (lottery(2000, r=0, bias=-1), A, 0),
     "Bias: 256 coin flips": (flips(lam=1, bias=-1), L, 1),
     "Bias: 2,000 coin flips": (flips(2000, lam=1, bias=-1), L, 1),
+    "Stakes: 2,000 lotteries": (lottery(2000, r=0, stakes=1), A, 0),
     "Lapses: 2,000 lotteries": (lottery(2000, lapse=0.1), A, 0.5),
     "Lapses: inventory, 2,000 episodes": (sequence("inventory", "lapse", 2000), A, 0.3),
     "Discount: forest, 2,000 episodes": (sequence("forest", "g85", 2000), A, 0),
@@ -110,12 +113,15 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Book: lasting noise": (book("lastingnoise"), A, 2),
     "Book: a volatility limit": (book("varlimit"), A, 2),
     "Book: a moving cap": (book("movingcap"), A, 2),
+    "Book: a missing fee": (book("fee"), A, 2),
     "Unforeseen: repeats its last choice": (lottery(2000, r=0, stick=1), A, 0),
-    "Unforeseen: noise grows with stakes": (lottery(2000, r=0, stakes=1), A, 0),
+    "Unforeseen: aversion drifts": (lottery(2000, r=0, drift=0.8), A, 0),
+    "Unforeseen: weighs probabilities": (lottery(2000, r=0, prelec=0.65), A, 0),
     "Unforeseen: noise falls with practice": (lottery(2000, r=0, cool=2), A, 0),
     "Candidates: the desk's fee": (desk, "weight:fee", 0.02),
 }
-HEADS = ["Fits", "Freed", "Holds", "Robust holds", "`ok`", "False claim", "Width", "CPU s"]
+HEADS = ["Fits", "Freed", "Holds", "Robust holds", "`ok`", "False claim", "Width", "Time", "CPU s"]
+COMPARED = 4  # seeds of a log that is not clean
 
 
 def replicate(name: str, seed: int, free: str) -> list[float]:
@@ -126,24 +132,37 @@ def replicate(name: str, seed: int, free: str) -> list[float]:
     row, seconds = fit[parameter], time.process_time() - start
     claim = settled(row) and side(row) not in (0, np.sign(truth - neutral(parameter)))
     freed = any(each.freed for each in fit.departures)
-    holds = row.low <= truth <= row.high, row.robust_low <= truth <= row.robust_high
+    reach = (row.low, row.high) if row.fixed else (row.robust_low, row.robust_high)
+    holds = row.low <= truth <= row.high, reach[0] <= truth <= reach[1]
     return [freed, *holds, row.verdict == "ok", claim, row.high - row.low, seconds]
+
+
+def measured(name: str, seeds: range, free: str) -> list[str]:
+    found, compared, clean = [], [], name.startswith("Clean")
+    for seed in seeds:
+        found.append(replicate(name, seed, free))
+        if clean or len(compared) < COMPARED:
+            compared.append([found[-1][5:], replicate(name, seed, "none")[5:]])
+    (widths, plain_widths), times = np.transpose(compared, (2, 1, 0))
+    finite, means = np.isfinite(widths + plain_widths), np.mean(found, 0)
+    width = f"{np.mean(widths[finite] / plain_widths[finite]):.2f}" if clean else ""
+    slower = times[0].sum() / times[1].sum()
+    return [*(f"{share:.0%}" for share in means[:5]), width, f"{slower:.1f}", f"{means[6]:.2f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("choosers")
     parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--only", default="")
     parser.add_argument("--free", default="auto")
     asked = parser.parse_args()
     sys.path.append(asked.choosers)
     tables.heading("Log", *HEADS)
+    seeds = range(asked.first, asked.first + asked.seeds)
     for name in (name for name in CASES if re.search(asked.only, name)):
-        found = np.array([replicate(name, seed, asked.free) for seed in range(asked.seeds)], float)
-        shares = [f"{share:.0%}" for share in found[:, :5].mean(0)]
-        rest = f"{np.median(found[:, 5]):.3g}", f"{found[:, 6].mean():.2f}"
-        tables.row(name, len(found), *shares, *rest)
+        tables.row(name, len(seeds), *measured(name, seeds, asked.free))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from ragirl_ray.inference.evidence.odds.supplied import Finite
 from ragirl_ray.inference.options import Options
 from ragirl_ray.inference.reading import read_evidence
 from ragirl_ray.model.problem import Problem
+from ragirl_ray.model.rules import stakes
 
 POWER = 0.8  # what is commonly called enough
 TYPED = re.compile(r"type:(\d+):(.+)")
@@ -71,6 +72,7 @@ def refit_options(study: Study, stage: Stage, columns: dict[str, Any]) -> Option
     setter = Problem(stage.mdp.feature_names, fixed=fix).scale_setter(chosen)
     if setter not in fix and abs(truth[setter]) != 1 and chosen.scale_free(stage.mdp.wealth):
         fix[setter] = truth[setter]
+    fix |= {name: truth[name] for name in truth.keys() & {stakes.UNIT.name}}
     each = given.person or differ(stage.population)
     return Options.of(
         **columns | {"by": None},

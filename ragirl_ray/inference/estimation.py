@@ -12,6 +12,7 @@ from ragirl_ray.inference import checks
 from ragirl_ray.inference.checks import agreement
 from ragirl_ray.inference.checks.verdict import judged
 from ragirl_ray.inference.estimators import ESTIMATORS, METHODS
+from ragirl_ray.inference.estimators.allowance import allowed
 from ragirl_ray.inference.estimators.ranking import Ranked, ranked
 from ragirl_ray.inference.estimators.rows import spanning, unidentified
 from ragirl_ray.inference.estimators.solution import Request
@@ -50,7 +51,7 @@ def estimate(
         found = _solved(evidence, request)
     except Uninformative as error:
         return unfitted(evidence, preferences, methods, Reason.FEW_DATA.found(str(error)))
-    fits = _cross_checked(evidence, [fit for fit, _ in found])
+    fits = allowed(_cross_checked(evidence, [fit for fit, _ in found]))
     fits = [fit for fit in fits if fit.method in (methods or METHODS)]
     fits = [
         judged(fit.model_copy(update={"findings": []}).plus(*more, *fit.findings))
@@ -75,8 +76,8 @@ def _check(evidence: Evidence, request: Request) -> None:
     for method in set(request.methods) - set(METHODS):
         raise unknown("method", method, METHODS)
     every = list(map(risk.preference, risk.preference_names()))
-    allowed = [each for each in every if not problem.outside(each)]
-    problem.check(list(request.preferences) or allowed or every)
+    suited = [each for each in every if not problem.outside(each)]
+    problem.check(list(request.preferences) or suited or every)
 
 
 def _solved(evidence: Evidence, request: Request) -> Ranked:

@@ -12,7 +12,8 @@ from ragirl_ray.estimates import Fit
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.mdp.bellman import backward
 from ragirl_ray.model.problem import Problem
-from ragirl_ray.model.rules import rules
+from ragirl_ray.model.rules import RULES
+from ragirl_ray.model.rules.offer import Offer
 from ragirl_ray.risk import Parameter, Preference, Scope, preference
 from ragirl_ray.risk.interface import Values
 from ragirl_ray.risk.objective import Objective
@@ -45,7 +46,7 @@ class Agent:
         own = {"risk": self.preference.label, "scope": self.scope, "stationary": self.stationary}
         return Fit.model_validate({"estimates": [], "method": method} | own | fields)
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return self.problem.parameters(self.preference)
 
@@ -68,15 +69,21 @@ class Agent:
 
     def log_policy(self, task: FiniteMDP, values: Values) -> np.ndarray:
         """[step, state, action, batch]"""
-        return self.acted(self.planned(task, values), values)[0]
+        return self.acted(task, self.planned(task, values), values)[0]
 
-    def acted(self, logs: np.ndarray, values: Values) -> tuple[np.ndarray, np.ndarray | float]:
-        """A plan's log-probabilities [..., action, batch] after any lapse or bias, and the share
-        of a small change in each logit that gets through those.
+    def acted(
+        self,
+        task: FiniteMDP,
+        logs: np.ndarray,
+        values: Values,
+        states: np.ndarray | slice = slice(None),
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """A plan's log-probabilities [..., state, action, batch] after any lapse or other rule,
+        and the factor by which a small change in each logit gets through those.
         """
         passed: np.ndarray | float = 1.0
-        for rule in rules():
-            logs, share = rule.applied(logs, self.problem.labels, values)
+        for rule in RULES:
+            logs, share = rule.applied(logs, Offer(self.problem.labels, task, states), values)
             passed = passed * share
         return logs, passed
 
@@ -89,7 +96,8 @@ class Agent:
 
     def one_shot(self, task: FiniteMDP, values: Values, states: np.ndarray) -> np.ndarray:
         """[cell, action, batch] in states [cell] that end the episode, at values [cell, batch]."""
-        return self.acted(mdp.one_shot(task, self.objective(task, values), states), values)[0]
+        planned = mdp.one_shot(task, self.objective(task, values), states)
+        return self.acted(task, planned, values, states)[0]
 
     @cached_property
     def _own(self) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ragirl_ray.episodes import MOST_FEATURES
 from ragirl_ray.errors import InputError, unknown
-from ragirl_ray.model.rules import rules
+from ragirl_ray.model.rules import RULES, stakes
 from ragirl_ray.risk import Parameter, Preference
 
 TEMPERATURE = Parameter("temperature", neutral=0.0, limits=(0.0, np.inf), unit_power=-1)
@@ -29,6 +29,7 @@ class Problem:
     freed: tuple[str, ...] = ()
     auto: bool = False  # whether to free those that the data call for
     discounts: bool = False  # whether the discount is one, since the user gave none
+    stake: float = 1.0  # a typical one, at which the temperature is stated if it follows the stakes
 
     def __post_init__(self) -> None:
         if not 0 < self.gamma <= 1:
@@ -56,6 +57,7 @@ class Problem:
         every = [*weights, *preference.parameters(self.disturbances), TEMPERATURE]
         if self.freed or self.fixed:
             every += [each for each in self.departures(preference) if self._in_use(each)]
+            every += [stakes.UNIT] * self._in_use(stakes.POWER)
         return {parameter.name: parameter for parameter in every}
 
     def _weight(self, name: str) -> Parameter:
@@ -65,7 +67,7 @@ class Problem:
 
     def departures(self, preference: Preference) -> list[Parameter]:
         """Besides the candidates."""
-        of_rules = (each for rule in rules() for each in rule.parameters(self.labels))
+        of_rules = (each for rule in RULES for each in rule.parameters(self.labels))
         return [*preference.departures(), *of_rules, *[DISCOUNT] * self.discounts]
 
     def departing(self, preference: Preference) -> list[str]:
@@ -87,7 +89,8 @@ class Problem:
 
     @property
     def _held(self) -> dict[str, float]:
-        return dict.fromkeys(self.open_candidates, 0.0) | self.fixed
+        unit = {} if stakes.UNIT.name in self.freed else {stakes.UNIT.name: self.stake}
+        return dict.fromkeys(self.open_candidates, 0.0) | unit | self.fixed
 
     def check(self, preferences: list[Preference]) -> None:
         """Each fixed value must belong to some preference, and suit all that have it."""

@@ -11,6 +11,7 @@ MEANINGS = {
     "lapse": ("choices made at random", "choices in which one option is plainly better"),
     "bias": ("a leaning for or against {}", "the same gambles with the options' names swapped"),
     "discount": ("a discount", "choices between sure amounts at different times, or --gamma"),
+    "stake-power": ("noise that changes with the stakes", "more gambles of one size"),
     "skew": ("a skewed population", "more people"),
     "weight:holding": ("a cost of holding", "periods of very different volatility"),
     "weight:limit": ("a hidden limit on positions", "--where on the rows far from any limit"),
@@ -18,12 +19,21 @@ MEANINGS = {
     "weight": ("a weight on {}", "choices in which it varies while the risk does not"),
 }
 SHAPE = "another {}", "gambles with more varied chances and stakes"
+LAPSES = (
+    "Lapses take over part of the noise, so the weights grow beside the temperature, and only "
+    "their ratios compare with another fit's. People who differ pass for lapses too: if the log "
+    "holds several, give --person. "
+)
 
 
 def details(fit: Fit) -> list[str]:
     lines = [_freed(fit, each) for each in fit.departures if each.freed]
-    lines += [_explained_away(fit, row) for row in foremost(fit) if settled(row)]
-    if unfreed := [_meaning(each)[0] for each in fit.departures if not each.freed]:
+    if lines:
+        lapses = any(each.freed and each.parameter == "lapse" for each in fit.departures)
+        lines.append(LAPSES * lapses + "--free none fits the model as named, as papers do.")
+    lines += [_explained_away(fit, row) for row in foremost(fit)]
+    tested = (each for each in fit.departures if each.p_value is not None)
+    if unfreed := [_meaning(each)[0] for each in tested if not each.freed]:
         lines.append(f"The data do not clearly call for {listing(unfreed, 'or')}.")
     return lines
 
@@ -74,18 +84,28 @@ def _freed(fit: Fit, departure: Departure) -> str:
     return f"{said}. Without it, {listing(changes)}." if changes else f"{said}."
 
 
-def _explained_away(fit: Fit, row: Estimate) -> str:
-    """Where the interval lies to one side of neutral, but not once some departure is freed."""
+def rivals(fit: Fit, row: Estimate) -> list[Departure]:
+    """Those that would take a row to its neutral value, from which it is otherwise clear."""
     none = neutral(row.parameter)
-    if none is None or side(row) or not (own := side(row, none)):
+    if none is None or side(row) or not settled(row) or not (own := _plain_side(fit, row, none)):
+        return []
+    unfreed = (each for each in fit.departures if not each.freed)
+    return [each for each in unfreed if (other := _other(each, row)) and side(other, none) != own]
+
+
+def _plain_side(fit: Fit, row: Estimate, none: float) -> int:
+    """An interval that allows for a departure was stretched at one end, so the other tells."""
+    if row.estimate is None or not any(each.code == "allowance" for each in fit.findings):
+        return side(row, none)
+    reach = min(abs(end - row.estimate) for end in row.ends)
+    return (row.estimate - reach > none) - (row.estimate + reach < none)
+
+
+def _explained_away(fit: Fit, row: Estimate) -> str:
+    if not (meanings := [_meaning(each) for each in rivals(fit, row)]):
         return ""
-    rivals = [
-        _meaning(each)
-        for each in fit.departures
-        if not each.freed and (other := _other(each, row)) and side(other, none) != own
-    ]
-    what, data = (listing([*dict.fromkeys(each)], "or") for each in zip(*rivals, strict=True))
+    what, data = (listing([*dict.fromkeys(each)], "or") for each in zip(*meanings, strict=True))
     return (
-        f"The {parameter_name(row.parameter)} could also be {none:g}, given {what}. "
-        f"To tell them apart, use {data}."
+        f"The {parameter_name(row.parameter)} could also be {neutral(row.parameter):g}, given "
+        f"{what}. To tell them apart, use {data}."
     )

@@ -29,7 +29,7 @@ def parsed(parameter: str) -> Name:
         if match := re.fullmatch(pattern, parameter, re.DOTALL):
             return Name(kind, match["of"], match["where"])
     kind = parameter.partition(":")[0]
-    if kind in ("lapse", "bias", "discount"):
+    if kind in ("lapse", "bias", "discount", "stake-power", "stake-unit"):
         return Name("rule", parameter)
     return Name(kind if kind in ("weight", "temperature", "share") else "preference", parameter)
 

@@ -81,7 +81,8 @@ def _parameters(result: Result, fit: Fit) -> list[str]:
         return [*lines, *population.each_type(fit), *population.details(fit)]
     if leading(fit) and (own := preference(result, fit)) != headline(result):
         lines.append(own if any(map(bounds_hold, leading(fit))) else "")
-    if any(attitude(e) and not side(e, neutral(e.parameter)) for e in leading(fit)):
+    unexplained = (e for e in leading(fit) if not departures.rivals(fit, e))
+    if any(attitude(e) and not side(e, neutral(e.parameter)) for e in unexplained):
         lines.append("The interval holds neutrality. Four times the data would about halve it.")
     lines += [price(result, fit), _reward(fit)]
     if (temperature := find(fit, "temperature")) and temperature not in leading(fit):

@@ -37,7 +37,7 @@ def test_the_error_is_the_logits_own():
 
 
 def test_holding_a_parameter_at_a_wrong_value_shows_as_bias():
-    study = study_of(design=GRID, set=TRUTH | {"aversion": 0.03}, **PLAN)
+    study = study_of(design=GRID, set=TRUTH | {"aversion": 0.03}, free="none", **PLAN)
     found = rows(scored(study, [replicate(study, Size(episodes=6400), 0, 0)]))["weight:loss"]
     assert found["bias"] > 0.3 and found["coverage"] == 0
 

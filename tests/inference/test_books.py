@@ -22,7 +22,8 @@ DAYS = 6000
 
 
 def fitted(log, **options):
-    return analyse(log, **ONE | options)[0].fits[0]
+    """The model as named: a default interval also allows for costs that the log cannot show."""
+    return analyse(log, **ONE | {"free": "none"} | options)[0].fits[0]
 
 
 def rng():
@@ -48,7 +49,7 @@ def smoother():
 
 
 def test_one_long_series_needs_no_episodes_signals_or_measure(timer):
-    fits = {fit.risk: fit for fit in analyse(timer, **ONE | {"risk": None})[0].fits}
+    fits = {fit.risk: fit for fit in analyse(timer, **ONE | {"risk": None, "free": "none"})[0].fits}
     assert_finds(fits["mean-variance"], aversion=2)
     assert_finds(fits["entropic"], aversion=4)
     assert {(fit.method, fit.gradients) for fit in fits.values()} == {("gmm", "exogenous")}

@@ -25,7 +25,8 @@ def worth(log, aversion):
     return -np.log(log["p"] * np.exp(-aversion * log["prize"]) + 1 - log["p"]) / aversion
 
 
-def chance(log, aversion, temperature=0.4, bias=0.0, lapse=0.0):
+def chance(log, aversion, temperature=0.4, bias=0.0, lapse=0.0, power=0.0):
+    temperature = temperature * (np.maximum(log["prize"], log["sure"]) / 5) ** power
     return lapse / 2 + (1 - lapse) * expit(
         (worth(log, aversion) - log["sure"]) / temperature + bias
     )
@@ -51,13 +52,14 @@ def holds(row, truth):
 
 
 @pytest.mark.parametrize(
-    ("name", "rule"), [("bias:yes", {"bias": -1.0}), ("lapse", {"lapse": 0.15})]
+    ("name", "rule"),
+    [("bias:yes", {"bias": -1.0}), ("lapse", {"lapse": 0.15}), ("stake-power", {"power": 1.0})],
 )
 def test_what_the_data_call_for_is_freed_and_the_aversion_holds(name, rule):
-    fits = [fit_of(lotteries(seed, aversion=0.1, **rule), **STATED) for seed in SEEDS]
+    fits = [fit_of(lotteries(seed, aversion=0.1, **rule), **STATED) for seed in range(40)]
     assert all(name in freed(fit) for fit in fits)
-    assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 17
-    assert sum(holds(fit[name], *rule.values()) for fit in fits) >= 17
+    assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 34
+    assert sum(holds(fit[name], *rule.values()) for fit in fits) >= 34
 
 
 def test_clean_choices_seldom_free_anything():
@@ -81,7 +83,7 @@ def test_the_estimates_are_those_of_a_likelihood_written_by_hand():
 
 def test_the_user_overrules_the_data():
     log = lotteries(0, bias=-1.0)
-    for options in {"free": "none"}, {"fix": {"bias:yes": 0, "lapse": 0}}:
+    for options in {"free": "none"}, {"fix": {"bias:yes": 0, "lapse": 0, "stake-power": 0}}:
         fit = fit_of(log, **STATED, **options)
         assert not fit.departures and fit["aversion"].low > 0
     assert holds(fit_of(log, **STATED, fix={"bias:yes": -1})["aversion"], 0)
@@ -122,6 +124,30 @@ def test_a_bias_too_weak_to_find_is_not_called_risk_aversion():
     assert (
         sum("could also be 0, given a leaning for or against option yes" in t for t in said) >= 12
     )
+
+
+def test_an_interval_allows_for_a_bias_that_the_data_only_lean_towards():
+    held, unfound = [], []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        log = {"p": np.full(450, 0.5), "prize": rng.uniform(3, 7, 450)}
+        log["sure"] = log["prize"] / 2 + rng.uniform(-1.2, 0.6, 450)
+        took = np.where(rng.random(450) < chance(log, 0, bias=-0.8), "yes", "no")
+        held.append(holds((fit := fit_of(log | {"took": took}, **STATED))["aversion"], 0))
+        unfound.append(not freed(fit))
+    assert sum(held) >= 33 and np.sum(np.logical_and(held, unfound)) >= 5
+
+
+def test_noise_that_grows_with_the_stakes_is_predicted_at_other_stakes(tmp_path):
+    table = ragirl_ray.infer(lotteries(0, aversion=0.1, power=1.0), **STATED, out=tmp_path)
+    found = {row["parameter"]: row["estimate"] for row in table.to_pylist()}
+    power, new = found["stake-power"], {"p": np.array([0.5]), "prize": np.array([20.0])}
+    new["sure"], at_five = (
+        np.array([5.0]),
+        found["temperature"] * (5 / found["stake-unit"]) ** power,
+    )
+    expected = chance(new, found["aversion"], at_five, power=power)
+    assert np.asarray(ragirl_ray.load(tmp_path).predict(new)["p_yes"]) == pytest.approx(expected)
 
 
 def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
@@ -182,6 +208,32 @@ def test_a_discount_or_an_omitted_cost_is_found(name, truth, value):
     assert sum(name in freed(fit) and holds(fit[name], value) for fit in fits) >= 15
 
 
+def orchard(seed, episodes=400):
+    """A neutral grower picks a crop of age 0 to 4, or waits and may lose it. Few wait at 4."""
+    age = np.arange(5)
+    older, values, plan = np.minimum(age + 1, 4), np.zeros(5), []
+    for _ in range(10):
+        worths = np.c_[0.2 * values[0] + 0.8 * values[older], 1.2 * age - 1 + values[0]] / 0.3
+        values, plan = 0.3 * logsumexp(worths, 1), [log_softmax(worths, 1), *plan]
+    rng, rows = np.random.default_rng(seed), []
+    state = rng.integers(5, size=episodes)
+    for logs in plan:
+        picks = (logs[state] + rng.gumbel(size=(episodes, 2))).argmax(1)
+        paid = picks * (rng.choice([0.6, 1.8], episodes) * state - 1)
+        rows.append([np.arange(episodes), state, picks, paid])
+        state = older[state] * (picks == 0) * (rng.random(episodes) < 0.8)
+    columns = np.array(rows).transpose(1, 2, 0).reshape(4, -1)
+    return dict(zip(("episode", "stock", "order", "profit"), columns, strict=True))
+
+
+def test_errors_in_counted_odds_do_not_pass_for_a_discount():
+    """The p-values of a true hypothesis are even, or half of them 1 where the test is one-sided."""
+    fits = [fit_of(orchard(seed), **SHOP) for seed in SEEDS]
+    p_values = [d.p_value for fit in fits for d in fit.departures if d.parameter == "discount"]
+    assert len(p_values) == 20 and sum(p < 0.05 for p in p_values) <= 2
+    assert sum(holds(fit["aversion"], 0) for fit in fits) >= 17
+
+
 def test_an_observed_column_that_was_freed_is_paid_after_the_fit(tmp_path):
     ragirl_ray.infer(log := shop(0, holding=0.8), **SHOP, free="weight:stock", out=tmp_path)
     run = ragirl_ray.load(tmp_path)
@@ -206,16 +258,31 @@ def test_a_population_refuses_to_ignore_a_candidate():
         analyse(log | {"who": log["episode"] % 4}, **SHOP, person="who", candidate="odd=order % 2")
 
 
-def test_a_books_robust_range_allows_for_a_cost_of_holding():
-    options = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "observe": ["mu", "vol"]}
-    rows = []
+BOOK = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "risk": "mean-variance"}
+
+
+def test_a_books_interval_allows_for_a_cost_of_holding():
+    default, named = [], []
     for seed in SEEDS:
         log = traders.timer(np.random.default_rng(seed), 4000)
         variance = traders.AVERSION * log["vol"] ** 2
         log["w"] = log["w"] * variance / (variance + variance.mean())
-        rows.append(fit_of(log, **options, risk="mean-variance")["aversion"])
-    assert sum(row.robust_low <= traders.AVERSION <= row.robust_high for row in rows) >= 17
-    assert sum(row.low > traders.AVERSION for row in rows) >= 5
+        default.append(fit_of(log, **BOOK, observe=["mu", "vol"])["aversion"])
+        named.append(fit_of(log, **BOOK, observe=["mu", "vol"], free="none")["aversion"])
+    assert sum(holds(row, traders.AVERSION) for row in default) >= 17
+    assert sum(row.low > traders.AVERSION for row in named) >= 5
+    assert [row.estimate for row in default] == pytest.approx([r.estimate for r in named], 1e-3)
+
+
+def test_a_steady_book_may_owe_all_its_caution_to_a_cost_and_the_summary_says_so():
+    log = {"w": np.ones(20_000), "ret": np.random.default_rng(0).normal(0.001, 0.01, 20_000)}
+    result, named = analyse(log, **BOOK)[0], fit_of(log, **BOOK, free="none")["aversion"]
+    row = result.fits[0]["aversion"]
+    assert row.verdict == "ok" and row.ends == pytest.approx((0, named.high), rel=0.03, abs=1e-9)
+    assert "could also be 0, given a cost of holding" in describe(result)
+    assert f"{named.low:.3g} to {named.high:.3g}" in describe(result)
+    ruled_out = fit_of(log, **BOOK, fix={"weight:holding": 0, "weight:limit": 0})["aversion"]
+    assert ruled_out.ends == pytest.approx(named.ends, rel=0.01)
 
 
 def crowd(seed, aversions, second):

@@ -114,7 +114,7 @@ def test_traders_who_share_a_market_say_no_less_than_one_of_them():
     many = replace(
         many, actions=units, features=np.column_stack([units * np.tile(moves, 4), -units])
     )
-    alone, together = fits(many.select(slice(0, 4_000))), fits(many)
+    alone, together = (fits(log, free="none") for log in (many.select(slice(0, 4_000)), many))
     assert_recovered(together)
     for a, b in zip(alone, together, strict=True):
         assert b["aversion"].high - b["aversion"].low < a["aversion"].high - a["aversion"].low

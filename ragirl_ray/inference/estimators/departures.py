@@ -13,8 +13,9 @@ from ragirl_ray.estimates import Departure, Estimate, Fit
 from ragirl_ray.inference.estimators.rows import rows_of
 from ragirl_ray.model import Agent
 from ragirl_ray.stats.criterion import Criterion, Peak
-from ragirl_ray.stats.levels import PLAIN
-from ragirl_ray.stats.profile import wald
+from ragirl_ray.stats.levels import PLAIN, SUSPECT
+from ragirl_ray.stats.parabola import Parabola
+from ragirl_ray.stats.profile import profiled, wald
 from ragirl_ray.stats.search import climb
 
 Widen = Callable[[Agent, str], Criterion]  # from an agent and the name that it has newly freed
@@ -40,14 +41,21 @@ class Trial:
         cutoff = self.peak.cutoffs[self.peak.space.names.index(self.name)]
         return self.tail(self.gain * PLAIN / cutoff)
 
-    @property
+    @cached_property
     def rows(self) -> list[Estimate]:
-        return rows_of(self.agent, wald(self.peak))
+        """The intervals are profiled if the fit's own will rest on them, and else approximated."""
+        if self.p_value < SUSPECT:
+            return rows_of(self.agent, profiled(self.peak))
+        near = profiled(Parabola.around(self.peak)) if self.one_sided else wald(self.peak)
+        return rows_of(self.agent, near)
+
+    @property
+    def one_sided(self) -> bool:
+        parameter = self.agent.parameters[self.name]
+        return parameter.neutral in parameter.limits
 
     def tail(self, gain: float) -> float:
-        """A departure whose neutral value is a limit can go only one way."""
-        parameter = self.agent.parameters[self.name]
-        return float(chdtrc(1, gain)) / (1 + (gain > 0 and parameter.neutral in parameter.limits))
+        return float(chdtrc(1, gain)) / (1 + (gain > 0 and self.one_sided))
 
 
 def trials(agent: Agent, base: Peak, names: Iterable[str], widen: Widen) -> list[Trial]:
@@ -73,7 +81,7 @@ def with_departures(fit: Fit, freed: Sequence[Trial], held: Sequence[Trial]) -> 
         Departure(parameter=t.name, freed=t in freed, p_value=t.p_value, estimates=_other(t, freed))
         for t in (*freed, *held)
     ]
-    return fit.model_copy(update={"departures": found})
+    return fit.model_copy(update={"departures": [*fit.departures, *found]})
 
 
 def _other(trial: Trial, freed: Sequence[Trial]) -> list[Estimate]:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import log_softmax
 
+from ragirl_ray.model.rules.offer import Offer
 from ragirl_ray.risk import Parameter
 from ragirl_ray.risk.interface import Values
 
@@ -15,8 +16,8 @@ def parameters(labels: tuple[str, ...]) -> tuple[Parameter, ...]:
     return tuple(Parameter(f"bias:{label}", tried=label in tried) for label in labels)
 
 
-def applied(logs: np.ndarray, labels: tuple[str, ...], values: Values) -> tuple[np.ndarray, float]:
-    if not any(f"bias:{label}" in values for label in labels):
+def applied(logs: np.ndarray, offer: Offer, values: Values) -> tuple[np.ndarray, float]:
+    if not any(f"bias:{label}" in values for label in offer.labels):
         return logs, 1.0
-    biases = (np.atleast_1d(values.get(f"bias:{label}", 0.0)) for label in labels)
+    biases = (np.atleast_1d(values.get(f"bias:{label}", 0.0)) for label in offer.labels)
     return log_softmax(logs + np.stack(np.broadcast_arrays(*biases), -2), -2), 1.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ragirl_ray.model.rules.offer import Offer
 from ragirl_ray.risk import Parameter
 from ragirl_ray.risk.interface import Values
 
@@ -11,7 +12,7 @@ def parameters(labels: tuple[str, ...]) -> tuple[Parameter, ...]:
 
 
 def applied(
-    logs: np.ndarray, labels: tuple[str, ...], values: Values
+    logs: np.ndarray, offer: Offer, values: Values
 ) -> tuple[np.ndarray, np.ndarray | float]:
     if "lapse" not in values:
         return logs, 1.0

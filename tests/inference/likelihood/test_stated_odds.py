@@ -129,7 +129,7 @@ def test_a_cost_listed_first_gets_its_sign():
 
 def test_mixed_gambles_at_even_odds_tell_only_the_loss_aversion():
     (fit,) = fitted(flips(np.random.default_rng(0), 2_000))
-    assert fit["curvature"].fixed and fit["weighting"].fixed and codes(fit) == ["held"] * 2
+    assert fit["curvature"].fixed and fit["weighting"].fixed and codes(fit).count("held") == 2
     assert near(fit["loss-aversion"], 2)
 
 

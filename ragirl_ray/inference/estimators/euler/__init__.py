@@ -10,7 +10,7 @@ import numpy as np
 
 from ragirl_ray import risk
 from ragirl_ray.errors import InputError
-from ragirl_ray.inference.estimators.euler.costs import COSTS
+from ragirl_ray.inference.estimators.euler.costs import with_costs
 from ragirl_ray.inference.estimators.euler.crra import Relative
 from ragirl_ray.inference.estimators.euler.fitting import solution
 from ragirl_ray.inference.estimators.euler.slopes import Slopes
@@ -43,19 +43,9 @@ def solve(evidence: Evidence, request: Request) -> list[Solution]:
             "--gamma discounts within episodes, and these fees cross them. Leave it out."
         )
     refuse_departures(problem, request)
-    freed = problem.feature_names[len(episodes.feature_names) :]
-    # With no signal observed, all of a position is unexplained, and that cost is holding's.
-    tried = [name for name in COSTS if episodes.observation_names or name != "lasting-noise"]
-    costs = [
-        name
-        for name in dict.fromkeys([*freed, *tried * problem.auto])
-        if f"weight:{name}" in problem.extras
-    ]
+    problem, costs = with_costs(problem, episodes)
     slopes = Slopes.of(book, episodes, {measure.per_step for measure in measures}, costs)
-    features, weights = (*episodes.feature_names, *costs), [f"weight:{name}" for name in costs]
-    episodes = replace(episodes, features=slopes.features, feature_names=features)
-    problem = replace(problem, feature_names=features, costs=tuple(weights))
-    problem = replace(problem, candidates=(*problem.candidates, *weights))
+    episodes = replace(episodes, features=slopes.features, feature_names=problem.feature_names)
     each_in_turn = counted(measures, lambda measure: measure.label)
     return [solution(episodes, slopes, problem, measure) for measure in each_in_turn]
 

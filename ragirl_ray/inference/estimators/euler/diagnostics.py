@@ -107,6 +107,12 @@ def noise_allowed(problem: Problem, own: bool) -> Finding | None:
     )
 
 
+def mending(names: list[str]) -> Finding | None:
+    cures = " or ".join(f"--free {name}" for name in names)
+    sentence = f"The fit improves clearly with {cures}. Give the one that you know to be real."
+    return note("mending", sentence) if names else None
+
+
 def rescaled(usual: str, setter: str) -> Finding | None:
     sentence = f"{setter} sets the reward's scale: its feature is the first that takes a risk."
     return None if setter == usual else note("scale", sentence)

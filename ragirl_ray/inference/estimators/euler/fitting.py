@@ -7,7 +7,7 @@ import numpy as np
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Estimate, Finding, Fit
 from ragirl_ray.inference.estimators.euler import diagnostics
-from ragirl_ray.inference.estimators.euler.costs import COSTS
+from ragirl_ray.inference.estimators.euler.costs import COSTS, allowing
 from ragirl_ray.inference.estimators.euler.moments import Euler, adding
 from ragirl_ray.inference.estimators.euler.slopes import Slopes
 from ragirl_ray.inference.estimators.gmm.fitting import solved
@@ -47,7 +47,8 @@ def solution(episodes: Episodes, slopes: Slopes, problem: Problem, measure: Meas
     )
 
     def finish(fit: Fit, rough: bool) -> Fit:
-        return _shown(_second_order(found.finish(fit, rough), agent, moments, at))
+        fit = _second_order(found.finish(fit, rough), agent, moments, at)
+        return _shown(allowing(fit, found.agent, peaks[0]))
 
     tested = found.fit.model_copy(update={"findings": []}).plus(*_left(moments, slopes, at, blocks))
     return replace(found, fit=tested.plus(*found.fit.findings, *notes), finish=finish)

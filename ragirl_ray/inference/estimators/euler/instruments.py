@@ -89,6 +89,8 @@ def _wishes(expected: np.ndarray, known: Known, fees: bool) -> Iterator[Wish]:
     yield from ((LAG, lag) for lag in lags)
     yield from ((None, everywhere * asset) for asset in assets)
     yield from ((name, column * asset) for asset in assets for name, column in observed)
+    # How a position answers to the risk that is observed is what tells aversion from a cost.
+    yield from ((None, expected * column) for _, column in observed)
     yield from ((LAG, lags[0] * asset) for asset in assets if fees)
 
 

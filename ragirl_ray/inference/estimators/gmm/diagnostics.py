@@ -52,12 +52,6 @@ def untested(test: JTest) -> Finding | None:
     return None if test.freedom else note("untested", sentence)
 
 
-def mending(names: list[str]) -> Finding | None:
-    cures = " or ".join(f"--free {name}" for name in names)
-    sentence = f"The fit improves clearly with {cures}. Give the one that you know to be real."
-    return note("mending", sentence) if names else None
-
-
 def untried(moments: Moments) -> Finding | None:
     if not isinstance(moments, Counted) or moments.guessed <= FEW:
         return None

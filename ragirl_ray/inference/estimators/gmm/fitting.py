@@ -42,9 +42,7 @@ def solved(
         names = agent.problem.open_candidates * (agent.problem.auto and root.freedom > 0)
         tried = trials(agent, peaks[0], names, partial(_widened, peaks[0]))
         tried = [_unslackened(each, root) for each in tried]
-        # A book has so few spare moments that one of its costs could absorb any other fault.
-        trial = called_for([each for each in tried if each.name not in agent.problem.costs], freed)
-        if not trial:
+        if not (trial := called_for(tried, freed)):
             break
         agent, freed = trial.agent, [*freed, trial]
     test, (mean, equivalent) = root.test, moments.worth(root.gradient.at(root.point))
@@ -63,7 +61,6 @@ def solved(
         None if lost else diagnostics.misfit(fit, test, moments),
         diagnostics.untested(test),
         diagnostics.untried(moments),
-        diagnostics.mending([each.name for each in tried if called_for([each], tried[1:])]),
     )
 
     def finish(fit: Fit, rough: bool) -> Fit:

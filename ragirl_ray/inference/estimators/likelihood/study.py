@@ -26,6 +26,7 @@ from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.mdp.chain import Chain
 from ragirl_ray.model import Agent, Problem
 from ragirl_ray.model.observed import paying
+from ragirl_ray.model.rules import stakes
 from ragirl_ray.risk.interface import Values
 
 PILOT_CELLS, PILOT_MOVES = (500, 2_000), 100_000  # the cells' limits, and their outcomes in all
@@ -60,6 +61,10 @@ class Study:
             raise Uninformative("In no state is there a choice between two known options.")
         if len(problem.labels) != task.actions:
             problem = replace(problem, labels=tuple(map(str, range(task.actions))))
+        sizes = stakes.of_states(task, choices.states)
+        if (some := sizes > 0).any():
+            typical = np.exp(np.average(np.log(sizes[some]), weights=choices.visits[some]))
+            problem = replace(problem, stake=float(typical))
         study = cls(task, choices, problem, None, states.source, evidence.state_columns)
         study = study.posing(problem)
         for name in problem.feature_names[len(study.task.feature_names) :]:

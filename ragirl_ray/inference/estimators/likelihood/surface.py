@@ -107,13 +107,15 @@ class Surface(Criterion):
         """[batch, step, state, action]: the logits at the odds as counted, and their errors."""
         errors, undoing, _ = self.doubts(points, plans)
         undone = plans + np.moveaxis(undoing, 0, -1)
-        logs, passed = self.agent.acted(log_softmax(undone, 2), self.space.values(points))
+        values = self.space.values(points)
+        logs, passed = self.agent.acted(self.study.task, log_softmax(undone, 2), values)
         passed = np.moveaxis(np.broadcast_to(passed, logs.shape), -1, 0)
         return np.moveaxis(logs, -1, 0), errors * passed
 
     def _acted(self, points: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """[batch, cell, action]"""
-        return self.study.by_cell(self.agent.acted(plans, self.space.values(points))[0])
+        logs = self.agent.acted(self.study.task, plans, self.space.values(points))[0]
+        return self.study.by_cell(logs)
 
     @cached_property
     def _pairs(self) -> int:

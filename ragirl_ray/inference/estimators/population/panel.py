@@ -107,7 +107,7 @@ class Panel:
         flat = {name: value.ravel() for name, value in values.items()}
         odds = None if odds is None else np.tile(odds, count)
         logs = study.planned(self.agent, self.layout.held | flat, odds, self._pooled)
-        logs = self.agent.acted(logs, flat | self.layout.held)[0]
+        logs = self.agent.acted(study.task, logs, flat | self.layout.held)[0]
         shape = logs.shape[:3]
         logs = np.broadcast_to(logs, (*shape, count * draws)).reshape(*shape, count, draws)
         steps = self.cells.steps[cells] % len(logs)
