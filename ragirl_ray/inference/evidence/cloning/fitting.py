@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.evidence.cloning.design import Design
@@ -16,6 +18,7 @@ from ragirl_ray.policies import Policy
 
 RIDGE = 0.01  # a prior deviation of 10, which keeps an action that is never taken finite
 BATCH_NUMBERS = 2_000_000
+MOST_DENSE = 300  # a table's parameters; with more, it pays to use that states share few of them
 WIDTH, MINIBATCH, MOST_UPDATES, MOST_EPOCHS, RATE = 32, 512, 9_000, 40, 0.01
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # inputs, actions and counts
@@ -46,7 +49,11 @@ class Decisions:
     def narrowed(self) -> list[tuple[np.ndarray, Batch]]:
         """A table's batches, each of few states and with only the inputs that those use."""
         order, found = np.argsort(self.design.state_numbers(self.rows), kind="stable"), []
-        for inputs, actions, counts in self._batches(order, BATCH_NUMBERS // 4):
+        # A batch's Fisher matrix costs the square of its inputs, so it should meet about `WIDTH`.
+        numbers = min(
+            max(WIDTH * len(order), 256 * max(self.design.width, WIDTH)), BATCH_NUMBERS // 4
+        )
+        for inputs, actions, counts in self._batches(order, numbers):
             used = np.flatnonzero(inputs.any(0))
             found.append((used, (inputs[:, used], actions, counts)))
         return found
@@ -87,9 +94,13 @@ def _newton(policy: Policy, decisions: Decisions) -> Policy:
     """Fisher scoring on the head, with the step halved until the likelihood rises."""
     (value, gradient, fisher), share = _terms(policy, decisions), 1.0
     free = movable(policy, decisions.design.family)
+    is_sparse = decisions.design.family == "table" and len(free) > MOST_DENSE
     for _ in range(200):
         step = np.zeros(len(free))
-        step[free] = np.linalg.solve(fisher[np.ix_(free, free)], gradient[free])
+        if is_sparse:  # all of a table is free
+            step = spsolve(sparse.csc_array(fisher.T), gradient)
+        else:
+            step[free] = np.linalg.solve(fisher[np.ix_(free, free)], gradient[free])
         if share * step @ gradient < 1e-4:
             return policy.moved(share * step)
         with np.errstate(all="ignore"):  # an overlong step is rejected just below
