@@ -6,9 +6,10 @@ import pytest
 from scipy.special import softmax
 
 from benchmarks import studies
+from ragirl_ray import simulate
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
-from ragirl_ray.inference.estimators.population import Population, integration
+from ragirl_ray.inference.estimators.population import Population, fitting, integration
 
 PLAIN = {"centres": studies.CENTRES * [1, 1, 1, 0, 0], "spreads": studies.SPREADS * [1, 1, 1, 0, 0]}
 BETS = {"options": {1: [{"chance": 0.5, "pays": "gain"}, {"pays": -1}], 0: [{"pays": 0}]}}
@@ -232,3 +233,15 @@ def test_what_cannot_be_fitted_is_refused(options, cause):
 def test_too_few_people_for_the_question_give_no_estimate(people, options, cause):
     fit = fitted(bets(np.zeros(people), 10), task=BETS, risk="mean-variance", **options)
     assert fit["aversion"].estimate is None and cause in " ".join(fit.notes)
+
+
+def test_a_bias_that_the_task_confounds_is_not_fitted_to_people(monkeypatch):
+    """A bias against replacing an engine is all but the same as a higher cost of replacing it."""
+    plan = {"task": "buses", "gamma": 0.9, "risk": "entropic"}
+    truth = {"weight:RC": 4, "weight:theta11": 20, "temperature": 1}
+    log = simulate(set=truth, episodes=4, steps=200, **plan)
+    freed, solution = [], fitting._solution
+    monkeypatch.setattr(fitting, "_solution", lambda *a: freed.append(a[3:]) or solution(*a))
+    (fit,) = analyse(log, action="action", person="episode", fix={"aversion": 0}, **plan)[0].fits
+    assert freed == [()] and [(d.parameter, d.freed) for d in fit.departures] == [("bias:1", False)]
+    assert fit["temperature"].low < 1 / 4 < fit["temperature"].high < np.inf

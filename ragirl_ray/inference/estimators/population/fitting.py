@@ -3,8 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from scipy.special import expit
+
 from ragirl_ray.errors import InputError
-from ragirl_ray.estimates import Finding
+from ragirl_ray.estimates import Estimate, Finding
 from ragirl_ray.inference.estimators.departures import with_departures
 from ragirl_ray.inference.estimators.likelihood import diagnostics as pooled
 from ragirl_ray.inference.estimators.likelihood.candidates import Candidate, defaults, tried
@@ -27,7 +29,7 @@ from ragirl_ray.inference.estimators.rows import either_sign, opposite
 from ragirl_ray.inference.estimators.solution import Request, Solution
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.stats.comparison import HeldOut, calibration
-from ragirl_ray.stats.levels import LEAST_LEAD
+from ragirl_ray.stats.levels import LEAST_LEAD, REJECTED
 from ragirl_ray.stats.space import Space
 from ragirl_ray.steps import counted
 
@@ -70,7 +72,7 @@ def _departed(crowd: Crowd, candidate: Candidate, found: Solution, scores: list)
         candidate, [] if given or crowd.people.types != 1 else noise_of(problem)[1:]
     ):
         # On a ridge, where the design confounds the bias, people's integrals cannot be trusted.
-        if not all(row.bounded for row in trial.rows if row.parameter == trial.name):
+        if any(_untold(row) for row in trial.rows if row.parameter == trial.name):
             found = replace(found, fit=with_departures(found.fit, [], [trial]))
             continue
         with suppress(InputError):  # past the limit on a person's dimensions
@@ -78,6 +80,12 @@ def _departed(crowd: Crowd, candidate: Candidate, found: Solution, scores: list)
             found = with_bias(found, _solution(crowd, candidate, notes, trial.name), trial.name)
     own = [each.name for each in agent.preference.parameters(problem.disturbances)]
     return replace(found, fit=with_medians(found.fit, own))
+
+
+def _untold(bias: Estimate) -> bool:
+    """Whether its interval is open, or runs from all but never choosing the option to always."""
+    low, high = expit(bias.ends)
+    return not bias.bounded or max(low, 1 - high) < REJECTED
 
 
 def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding], *freed: str) -> Solution:
