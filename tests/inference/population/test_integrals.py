@@ -8,6 +8,7 @@ from scipy.special import log_expit, softmax
 from ragirl_ray.inference.estimators.population.coefficients import Coefficients
 from ragirl_ray.inference.estimators.population.gibbs import Chains, marginals, sample
 from ragirl_ray.inference.estimators.population.held_out import left_out
+from ragirl_ray.inference.estimators.population.integration import integrate
 from ragirl_ray.inference.estimators.population.sites import Block, Normal, Sites, at_modes, refined
 from ragirl_ray.inference.estimators.population.summary import shortest
 
@@ -58,6 +59,18 @@ def test_a_person_is_found_when_the_population_strays_to_where_no_chooser_exists
     prior = Normal(np.array([[-3.0, 0.0]]), 100 * np.eye(2)[None])
     sites = at_modes([Block(slice(0, 1), np.zeros(1, int), counts, solve)], prior, prior.mean)
     assert sites.posterior(prior).mean[0] == pytest.approx([0.5, 0.2], abs=0.05)
+
+
+@pytest.mark.parametrize(("edge", "strayed"), [(-9.0, False), (-0.2, True)])
+def test_a_population_whose_centre_has_no_chooser_is_known_to_have_strayed(edge, strayed):
+    """Each likelihood peaks at -1, which may lie past the edge."""
+
+    def solve(x):
+        return np.where(x[..., 0] < edge, np.nan, log_expit([x[..., 0], -x[..., 0]])).swapaxes(0, 1)
+
+    counts = np.tile(40 * softmax([-1.0, 0]), (8, 1))
+    block = Block(slice(0, 8), np.arange(8), counts, solve)
+    assert integrate(lambda _: [block], np.ones((8, 1, 1)), 1, 1, 320).strayed == strayed
 
 
 def test_nobody_is_thrown_along_a_curved_ridge():

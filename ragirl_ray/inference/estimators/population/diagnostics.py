@@ -27,6 +27,14 @@ def unsettled(drifts: Mapping[str, float]) -> Finding | None:
     )
 
 
+def strayed(label: str) -> Finding:
+    """The way back ends at the edge of that region, where choices seem to say far too much."""
+    return Reason.OPTIMISER.found(
+        f"The fit strayed to values at which {label} has no chooser in this task: each person's "
+        "choices say too little. Hold a parameter with --fix."
+    )
+
+
 def shared_outcomes(episodes: Episodes, states: np.ndarray) -> Finding | None:
     """Whether those who act alike at the same place in their logs get like outcomes, as traders
     in one market do. The clusters are the people, and `states` [row] numbers the states.

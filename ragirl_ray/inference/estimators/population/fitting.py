@@ -123,6 +123,7 @@ def _solution(crowd: Crowd, candidate: Candidate, left_out: list[Finding], *free
         # Rough odds would make even the true preference a misfit.
         diagnostics.rough_odds(odds.blur) or pooled.misfit(fitted, flexible, study.stated),
         pooled.SEPARATED if integral.log_likelihood > -LEAST_LEAD else None,
+        diagnostics.strayed(agent.preference.label) if integral.strayed else None,
         pooled.stationary(agent),
         *(diagnostics.with_dependants(each, fit) for each in (*notes, unsettled) if each),
         diagnostics.effects_unfitted(

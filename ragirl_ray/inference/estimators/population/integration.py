@@ -26,6 +26,7 @@ class State(NamedTuple):
     sites: Sites
     posterior: Posterior
     move: float = np.inf
+    strayed: bool = False  # in some round, to a centre at which most choices have no chooser
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Integral:
     posterior: Posterior
     left_out: np.ndarray  # see `held_out.left_out`
     drifts: np.ndarray  # [dimension]: the last round's moves in standard errors; 0 once settled
+    strayed: bool
 
     @property
     def log_likelihood(self) -> float:
@@ -57,19 +59,18 @@ def integrate(
     wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
     sites = at_modes(blocks(size + 1), wide, wide.mean)
     first = sample(sites, design[None], Chains.starting(design[None], chains), SWEEPS, rng)
-    state = rounds.settled(sites, first)
+    state = single = rounds.settled(sites, first)
     if types == "auto":
         state = rounds.with_more_types(state, centres)
     elif types > 1:
         state = rounds.settled(state.sites, mixture(*state[:2], centres, types, rng))
-    (sites, before, move), chances = state, []
+    (sites, before, move, strayed), chances = state, []
     sites = refined(
         blocks(draws), sites, before.prior, draws, lambda *seen: chances.append(left_out(*seen))
     )
     after = sample(sites, before.design, before.last, KEPT * 4 // (3 * chains), rng)
-    return Integral(
-        sites, after, np.concatenate(chances), _drifts(before, after) * (move > SETTLED)
-    )
+    drifts = _drifts(before, after) * (move > SETTLED)
+    return Integral(sites, after, np.concatenate(chances), drifts, strayed or single.strayed)
 
 
 def _drifts(before: Posterior, after: Posterior) -> np.ndarray:
@@ -138,4 +139,9 @@ class _Rounds:
         size, coefficients = design.shape[2:]
         spread = scipy.stats.median_abs_deviation(after - before, scale="normal")
         move = spread / np.sqrt(coefficients + size * (size + 1) / 2)
-        return State(sites, sample(sites, design, chains, SWEEPS, self.rng), float(move))
+        posterior = sample(sites, design, chains, SWEEPS, self.rng)
+        undefined = [
+            block.undefined(posterior.prior.mean[block.people]) for block in self.blocks(1)
+        ]
+        strayed = state.strayed or np.concatenate(undefined).mean() > 0.5
+        return State(sites, posterior, float(move), bool(strayed))

@@ -31,6 +31,10 @@ class Block:
         with np.errstate(all="ignore"):
             return np.fmax(self.solve(points), LEAST_LOG)
 
+    def undefined(self, points: np.ndarray) -> np.ndarray:
+        """[cell]: whether there is no chooser at these points [person, dimension]."""
+        return np.all(self.log_policy(points[:, None]) <= LEAST_LOG, (1, 2))
+
     def by_person(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts)
 
