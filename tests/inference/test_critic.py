@@ -11,6 +11,7 @@ from ragirl_ray.errors import InputError
 from ragirl_ray.inference.estimation import estimate
 from ragirl_ray.inference.estimators.gmm import criticised, passes
 from ragirl_ray.inference.estimators.gmm.critic import Batch, Critic, corrections
+from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.lstd import Steps
 from ragirl_ray.inference.estimators.gmm.moments import Setting
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
@@ -18,7 +19,7 @@ from ragirl_ray.inference.estimators.gmm.traces import agreement, trusted
 from ragirl_ray.inference.evidence import Sample
 from ragirl_ray.mdp import FiniteMDP
 from ragirl_ray.model import Problem
-from ragirl_ray.risk import measure
+from ragirl_ray.risk import Measure, measure
 from tests import enumeration
 from tests.inference.exact_experts import GAMMA, PROBLEM, TASK, episodes_of, expert, goal_of
 
@@ -112,6 +113,19 @@ def test_curves_spare_an_exponential_utilitys_noise_without_bias(monkeypatch):
     ((plain, *_),) = ladders(episodes, policy, "entropic", gamma=1.0)
     assert distance(curved, at) < 2.5
     assert np.sum(curved.noise(at) ** 2) < 0.6 * np.sum(plain.noise(at) ** 2)
+
+
+def test_a_utility_that_is_not_defined_everywhere_gets_no_curves():
+    class Logarithmic(Measure):
+        name = "logarithmic"
+
+        def utility(self, outcomes, anchor, aversion):
+            return outcomes + aversion * np.log(outcomes)
+
+    returns = np.random.default_rng(0).uniform(1, 2, (1, 500))
+    assert Curves.of([Logarithmic()], np.ones(1), returns) is None
+    curves = Curves.of([Logarithmic(), measure("mean-cvar")], np.ones(1), returns)
+    assert curves(returns).var(1) == pytest.approx([1])
 
 
 def test_a_critic_fitted_to_some_episodes_serves_the_rest(monkeypatch):

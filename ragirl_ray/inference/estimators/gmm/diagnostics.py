@@ -32,7 +32,7 @@ def too_few(moments: Moments, unknowns: int) -> Finding | None:
     )
 
 
-def misfit(fit: Fit, test: JTest, moments: Moments) -> Finding | None:
+def misfit(fit: Fit, test: JTest, moments: Moments, sane: bool) -> Finding | None:
     """A real agent is only near an optimum, so J alone would reject every one of them.
 
     One that learnt from samples is allowed as much noise again as the episodes that show it.
@@ -40,6 +40,9 @@ def misfit(fit: Fit, test: JTest, moments: Moments) -> Finding | None:
     allowed, share = MOST_UNEXPLAINED * (1 if test.exact else 2), fit.unexplained or 0
     if share <= allowed or not test.rejected(REJECTED, 2 if moments.learnt else 1):
         return None
+    if moments.learnt and not sane:  # such a search has not shown that nothing fits
+        sentence = "The search ran off to aversions at which a few episodes outweigh all others."
+        return Reason.UNBOUNDED.found(sentence)
     return Reason.UNEXPLAINED.found(
         f"At best, {fit.risk} leaves {share:.0%} of the gradient unexplained. A --feature may be "
         "missing, or another --risk or --gamma may fit.",

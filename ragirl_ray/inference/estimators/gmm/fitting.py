@@ -55,10 +55,8 @@ def solved(
             "certainty_equivalent": equivalent,
         }
     )
-    # A search that ran off after a sampled tail has not shown that nothing fits.
-    lost = moments.learnt and not root.gradient.sane(root.point)
     fit = fit.plus(
-        None if lost else diagnostics.misfit(fit, test, moments),
+        diagnostics.misfit(fit, test, moments, root.gradient.sane(root.point)),
         diagnostics.untested(test),
         diagnostics.untried(moments),
     )
@@ -69,7 +67,7 @@ def solved(
     return Solution(agent, fit, test, finish), peaks
 
 
-def _widened(base: Peak, agent: Agent, name: str) -> Updated:
+def _widened(base: Peak, _: Agent, name: str) -> Updated:
     """With one more weight free, under the same slack."""
     assert isinstance(base.criterion, Updated)
     held = {key: value for key, value in base.space.held.items() if key != name}
