@@ -250,7 +250,7 @@ class RiskLearner(TorchLearner):
         if len(self.polish.gradients) < 6:
             return None
         # A safe expert's reward may never vary.
-        floor = REPLAY_FLOOR if self.exact and not self.expert.env.example.mdp else FLOOR
+        floor = REPLAY_FLOOR if self.expert.replays else FLOOR
         return self.polish.gradient_to_noise(
             floor * max(self.typical_reward, self.goal.temperature)
         )

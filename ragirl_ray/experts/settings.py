@@ -113,6 +113,11 @@ class Expert(BaseModel):
         return Objective(measure(self.risk), weights, self.aversion, self.temperature, self.gamma)
 
     @property
+    def replays(self) -> bool:
+        """Whether its exact gradients come from a history, and not from a table of states."""
+        return self.training.estimator == "exact" and self.env.example.mdp is None
+
+    @property
     def root_seed(self) -> int:
         """All of the expert's randomness derives from its settings, through this."""
         return int.from_bytes(hashlib.sha256(self.course.encode()).digest()[:4])

@@ -30,6 +30,10 @@ BEATEN = (
     "{} does clearly better on this expert's own objective, so this one is not optimal for the "
     "truth that it was given."
 )
+LOCAL = (
+    "{} earns more on this expert's own objective. This one's exact gradient is zero, so it is a "
+    "local optimum, which is all that the inverse needs."
+)
 
 Scores = dict[str, dict[Goal, Score]]  # by expert
 
@@ -55,13 +59,24 @@ def settle(works: list[Work], advance: Callable[[list[Work]], None], display: Di
         advance([works[i] for i in new])
     for i, (best, *_) in beaten.items():
         display.event(f"beaten    {works[i].plan.id} by {best.plan.id}: marked")
-        works[i].status.converged = False
+        works[i].status.converged = stands = _stands(works[i])
         if result := works[i].result:
-            works[i].set_result(marked(result, best.plan.id))
+            works[i].set_result(marked(result, best.plan.id, stands))
 
 
-def marked(result: Result, winner: str) -> Result:
+def _stands(work: Work) -> bool:
+    """Whether it has converged on a replayed history.
+
+    A rival that beats it has only learnt more days by heart, and so would a copy of that rival.
+    """
+    return bool(work.trained and work.trained.converged and work.plan.expert.replays)
+
+
+def marked(result: Result, winner: str, stands: bool = False) -> Result:
     """The inverse never learns of it: like the truth, it is joined on afterwards."""
+    if stands:
+        warnings = [*result.warnings, LOCAL.format(winner)]
+        return result.model_copy(update={"warnings": warnings, "beaten_by": winner})
     finding = Reason.OUTDONE.found(BEATEN.format(winner))
 
     def doubted(fit: Fit) -> Fit:
@@ -151,7 +166,7 @@ def _again(work: Work, better: list[Work]) -> Plan | None:
     """
     plan, training = work.plan, work.plan.expert.training
     explores = training.explore_batches and type(plan.expert) is Expert  # PPO's only polish
-    for winner in better if training.step != "adam" else ():
+    for winner in better if training.step != "adam" and not _stands(work) else ():
         assert winner.trained
         start = winner.plan.id, winner.trained.policy
         untried = plan.starts.count(start) < (2 if explores else 1)
