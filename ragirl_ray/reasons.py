@@ -31,6 +31,7 @@ class Reason(StrEnum):
     UNFITTED = "unfitted"
     # A sweep's expert is not at the optimum whose parameters are called its truth:
     OUTDONE = "outdone"
+    UNCONVERGED = "unconverged"
 
     def found(
         self, sentence: str, statistic: float | None = None, of: Iterable[str] = ()

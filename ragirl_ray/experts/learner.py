@@ -18,7 +18,14 @@ from ragirl_ray.experts.critic import Critic
 from ragirl_ray.experts.explore import clipped_steps, natural_step
 from ragirl_ray.experts.imitate import imitate
 from ragirl_ray.experts.module import OUTPUTS, PolicyModule, joined
-from ragirl_ray.experts.polish import Polish, QuasiNewton
+from ragirl_ray.experts.polish import (
+    FLOOR,
+    Polish,
+    QuasiNewton,
+    fastest_rate,
+    fisher_rows,
+    share_of_slips,
+)
 from ragirl_ray.experts.replay import Replay
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.experts.schedule import Schedule
@@ -26,15 +33,9 @@ from ragirl_ray.experts.state import Arrays, from_arrays, to_arrays
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk.objective import Objective
 
-# The Fisher matrix counts so many of a batch's actions as slips. Otherwise it has next to nothing
-# on a rare action, and the luck of one taking stamps that out or makes it the rule.
-SLIPS = 100
-FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
-# On a history, that share is the noise of 10 million steps in one direction. Past it, a very averse
+# `FLOOR` on a history: the noise of 10 million steps in one direction. Past it, a very averse
 # expert only learns a few days by heart.
 REPLAY_FLOOR = 3e-4
-COLD_DIRECTIONS = 8  # at temperature 0; with more, parts of the policy sharpen on their own
-FISHER_ROWS = 2_500
 LEAST_EFFORT = 0.1  # of the critic, which must follow the policy to the end
 LEARNING_STREAM = 3  # of the expert's seeds
 # With the weights, in a checkpoint.
@@ -127,15 +128,14 @@ class RiskLearner(TorchLearner):
         self.mean_length, self.slips = len(log_probs) / len(episodes), 0.0
         if self.exact and self.expert.env.example.mdp:
             return self._exact_loss()
-        rows, self.mass = _fisher_rows(slopes, FISHER_ROWS)
+        rows, self.mass = fisher_rows(slopes)
         self.seen = episodes.observations[rows]
         if self.exact and not self.exploring:
             return self._replayed_loss()
-        self.slips = min(SLIPS / len(log_probs), 0.5)
+        self.slips = share_of_slips(len(log_probs))
         multipliers = self._multipliers(episodes, log_probs)
         if self.updates == (self.schedule.explored if self.critic else 0):
-            # Where an action is rare, one taking of it must not be able to stamp it out.
-            self.fastest = 3 / (float(multipliers.std()) + 1e-30)
+            self.fastest = fastest_rate(multipliers)
         self.multipliers = multipliers
         slopes *= multipliers
         if self.exploring and episodes.markov and episodes.siblings > 1:
@@ -183,7 +183,9 @@ class RiskLearner(TorchLearner):
         if not self.exploring:
             gradient = uphill[-1].ravel().astype(float) / self.mean_length
             basis = self.policy.basis(self.seen)
-            fisher = self.policy.fisher(basis, self.mass, self.slips)
+            fisher = self.policy.fisher(
+                basis if self.exact else basis.astype(float), self.mass, self.slips
+            )
             self.polish.observe(self.policy.head.ravel().astype(float), gradient, fisher)
         if training.step == "adam":
             super().apply_gradients(gradients_dict)
@@ -222,10 +224,8 @@ class RiskLearner(TorchLearner):
         schedule.values.append(self.value)
         schedule.means.append(self.latest["mean"])
         schedule.deviation = self.latest["variance"] ** 0.5
-        # At temperature 0 a policy would sharpen for ever, and never be stationary.
-        cold = not (self.goal.temperature or self.exact or training.step == "adam")
-        if cold and self.updates == schedule.explored + training.polish_batches // 6:
-            self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
+        if not self.exact and training.step != "adam" and not self.exploring:
+            self.polish = self.polish.after(self.updates - int(schedule.explored), self.expert)
         self.freeze()
 
     def move_on(self, hurried: bool) -> None:
@@ -246,10 +246,7 @@ class RiskLearner(TorchLearner):
             imitate(self.network, task, self.goal, steps)
 
     def gradient_to_noise(self) -> float | None:
-        """At most 1 once converged; None until there are gradients to judge."""
-        if len(self.polish.gradients) < 6:
-            return None
-        # A safe expert's reward may never vary.
+        """The floor is at least the temperature's: a safe expert's reward may never vary."""
         floor = REPLAY_FLOOR if self.expert.replays else FLOOR
         return self.polish.gradient_to_noise(
             floor * max(self.typical_reward, self.goal.temperature)
@@ -323,20 +320,6 @@ class RiskLearner(TorchLearner):
 
     def _describe(self, episodes: Episodes, log_probs: np.ndarray) -> dict[str, float]:
         return self.objective.describe(episodes) | {"entropy": -float(log_probs.mean())}
-
-
-def _fisher_rows(slopes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to take the Fisher matrix from, and their masses.
-
-    A nearly certain policy has its information in the few rows where it hesitates, so rows are
-    drawn, at even spacing, in proportion to the size of their slopes.
-    """
-    sizes = np.abs(slopes).sum(0).astype(float)
-    sizes += sizes.mean() / 4 + 1e-30
-    total = np.cumsum(sizes)
-    drawn = np.searchsorted(total, (np.arange(count) + 0.5) * (total[-1] / count))
-    rows, times = np.unique(drawn, return_counts=True)
-    return rows, (sizes.mean() / sizes[rows] * times / count).astype(np.float32)
 
 
 def _pooled(slopes: np.ndarray, episodes: Episodes) -> np.ndarray:

@@ -2,16 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import approx_fprime, least_squares
 
+from ragirl_ray.experts.settings import Expert
 from ragirl_ray.policies import Policy
 
+# The Fisher matrix counts so many of a batch's actions as slips. Otherwise it has next to nothing
+# on a rare action, and the luck of one taking stamps that out or makes it the rule.
+SLIPS = 100
+FISHER_ROWS = 2_500
+FLOOR = 1e-4  # a gradient under this share of a typical reward is converged, whatever its noise
+COLD_DIRECTIONS = 8  # at temperature 0; with more, parts of the policy sharpen on their own
 LARGEST_KL = 0.005  # of one step, per decision
 LARGEST_SHIFT = 2.0  # of an output, beyond half its size: KL alone lets a certain policy leap
-DAMPING = 1e-6  # as a share of the first Fisher matrix's trace
 # Successive gradients point against each other when the step overshoots. Holding their cosine
 # here keeps the step a tenth of Newton's, where the iterates' jitter does not bias their mean.
 TARGET_COSINE = -0.05
@@ -25,6 +32,10 @@ class Polish:
 
     Vectors are flat heads. Gradients and the Fisher matrix are means per decision.
     """
+
+    # As a share of the first Fisher matrix's trace. Steps crawl in any direction with less
+    # information, where the gradient then never vanishes. The matrix needs double precision.
+    least_share: ClassVar[float] = 1e-8
 
     most_directions: int
     hold_sharpness: bool = False  # leaves out the direction that only makes choices more certain
@@ -41,11 +52,17 @@ class Polish:
             leading = np.linalg.eigh(fisher).eigenvectors[:, ::-1][:, : self.most_directions]
             sharpening = (head @ fisher @ leading)[None]
             self.moves = leading @ null_space(sharpening) if self.hold_sharpness else leading.copy()
-            self.damping = DAMPING * np.trace(fisher) + 1e-12
+            self.damping = self.least_share * np.trace(fisher) + 1e-12
         damped = fisher + self.damping * np.eye(len(fisher))
         self.fisher = damped if self.fisher is None else 0.8 * self.fisher + 0.2 * damped
         self.heads.append(head)
         self.gradients.append(gradient)
+
+    def after(self, batches: int, expert: Expert) -> "Polish":
+        """What goes on after so many batches. At temperature 0 a policy would sharpen for ever."""
+        if expert.temperature or batches != expert.training.polish_batches // 6:
+            return self
+        return Polish(COLD_DIRECTIONS, hold_sharpness=True)
 
     def next_head(self, policy: Policy, basis: np.ndarray, fastest: float) -> np.ndarray:
         """Where the latest gradient leads, given the head's inputs [unit, row]."""
@@ -60,7 +77,11 @@ class Polish:
         self.previous = direction
         return self.heads[-1] + min(rate, longest) * direction
 
-    def gradient_to_noise(self, floor: float) -> float:
+    def gradient_to_noise(self, floor: float) -> float | None:
+        """At most 1 once converged; None until there are gradients to judge."""
+        return self._ratio(floor) if len(self.gradients) >= 6 else None
+
+    def _ratio(self, floor: float) -> float:
         """The whole head's mean gradient around `best()`, over its standard error or `floor`."""
         assert self.fisher is not None
         recent = np.array(self.gradients[len(self.gradients) // 3 :])
@@ -100,6 +121,8 @@ class Polish:
 @dataclass
 class QuasiNewton(Polish):
     """Damped BFGS from the Fisher matrix, for exact gradients. A step that fell is taken back."""
+
+    least_share: ClassVar[float] = 1e-6  # these gradients have single precision
 
     curvature: np.ndarray | None = None  # minus the Hessian, as far as it is known
     reach: float = 1.0  # the share of the longest step that is trusted
@@ -148,7 +171,7 @@ class QuasiNewton(Polish):
         longest = self._longest(direction, policy, basis)
         return self.heads[-1] + min(1, self.reach * longest) * direction
 
-    def gradient_to_noise(self, floor: float) -> float:
+    def _ratio(self, floor: float) -> float:
         return self.shortest / (floor + 1e-30)
 
     def best(self) -> np.ndarray:
@@ -169,3 +192,26 @@ class QuasiNewton(Polish):
         self.reach = min(2 * self.reach, 1) if rose else self.reach / 2
         if not rose:
             del self.heads[-1], self.gradients[-1]
+
+
+def fisher_rows(slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to take the Fisher matrix from, and their masses.
+
+    A nearly certain policy has its information in the few rows where it hesitates, so rows are
+    drawn, at even spacing, in proportion to the size of their slopes.
+    """
+    sizes = np.abs(slopes).sum(0).astype(float)
+    sizes += sizes.mean() / 4 + 1e-30
+    total = np.cumsum(sizes)
+    drawn = np.searchsorted(total, (np.arange(FISHER_ROWS) + 0.5) * (total[-1] / FISHER_ROWS))
+    rows, times = np.unique(drawn, return_counts=True)
+    return rows, (sizes.mean() / sizes[rows] * times / FISHER_ROWS).astype(np.float32)
+
+
+def share_of_slips(actions: int) -> float:
+    return min(SLIPS / actions, 0.5)
+
+
+def fastest_rate(multipliers: np.ndarray) -> float:
+    """Where an action is rare, one taking of it must not be able to stamp it out."""
+    return 3 / (float(multipliers.std()) + 1e-30)

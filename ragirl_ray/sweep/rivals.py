@@ -5,23 +5,22 @@ on its own objective is replaced by one that starts from the winner, or else is 
 is decided from all the scores at once, so neither the order nor the number of cores matters.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import ray
-
-from ragirl_ray.estimates import Fit, Result
+from ragirl_ray.estimates import Result
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.reasons import Reason
 from ragirl_ray.store.experts import retrained_id
-from ragirl_ray.store.lock import BEAT_SECONDS
 from ragirl_ray.store.record import digest
 from ragirl_ray.sweep import tasks
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.scores import Goal, Score, winners
 from ragirl_ray.sweep.source import Source
+from ragirl_ray.sweep.truth import withheld
 from ragirl_ray.sweep.work import Work
 
 ROUNDS = 3  # an expert that is trained again may then beat another
@@ -73,23 +72,12 @@ def _stands(work: Work) -> bool:
 
 
 def marked(result: Result, winner: str, stands: bool = False) -> Result:
-    """The inverse never learns of it: like the truth, it is joined on afterwards."""
     if stands:
         warnings = [*result.warnings, LOCAL.format(winner)]
         return result.model_copy(update={"warnings": warnings, "beaten_by": winner})
     finding = Reason.OUTDONE.found(BEATEN.format(winner))
-
-    def doubted(fit: Fit) -> Fit:
-        if not any(row.verdict for row in fit.estimates):
-            return fit
-        doubt = {"verdict": finding.verdict, "reason": finding.code}
-        rows = [
-            row.model_copy(update=doubt) if row.verdict == "ok" and not row.fixed else row
-            for row in fit.estimates
-        ]
-        return fit.plus(finding).model_copy(update={"estimates": rows})
-
-    fits, warnings = list(map(doubted, result.fits)), [*result.warnings, finding.sentence]
+    fits = [withheld(fit, finding) for fit in result.fits]
+    warnings = [*result.warnings, finding.sentence]
     told = {"fits": fits, "warnings": warnings, "converged": False, "beaten_by": winner}
     return result.model_copy(update=told)
 
@@ -107,7 +95,7 @@ def _families(works: list[Work]) -> list[list[int]]:
 
 def _score(works: list[Work], families: list[list[int]], scores: Scores, display: Display) -> None:
     """Adds to `scores` each sampled expert that it lacks."""
-    running: dict[Any, tuple[Work, list[Goal]]] = {}
+    waiting: deque[tuple[Work, dict[Goal, Plan]]] = deque()
     for family in families:
         holders = {Goal.of(works[i].plan.expert): works[i].plan for i in family}
         ordered = sorted(holders)
@@ -116,29 +104,27 @@ def _score(works: list[Work], families: list[list[int]], scores: Scores, display
             if work.plan.id not in scores and work.status.stage in ("sampled", "done"):
                 rank = ranks[Goal.of(work.plan.expert)]
                 goals = ordered[max(rank - REACH, 0) : rank + REACH + 1]
-                running[_submit(work, goals, [holders[goal] for goal in goals])] = work, goals
-    try:
-        while running:
-            for done in ray.wait(list(running), timeout=BEAT_SECONDS)[0]:
-                (work, goals), outcome = running.pop(done), tasks.outcome(done)
-                if isinstance(outcome, tasks.Failure):
-                    work.result = None
-                    display.event(work.fail("scoring", outcome))
-                else:
-                    scores[work.plan.id] = dict(zip(goals, outcome, strict=True))
-            works[0].files.folder.guard()
-            display.update()
-    finally:
-        for reference in running:
-            ray.cancel(reference, force=True)
+                waiting.append((work, {goal: holders[goal] for goal in goals}))
+
+    def beat() -> None:
+        works[0].files.folder.guard()
+        display.update()
+
+    with tasks.completed(waiting, lambda piece: _submit(*piece), beat=beat) as ended:
+        for (work, neighbours), outcome in ended:
+            if isinstance(outcome, tasks.Failure):
+                work.result = None
+                display.event(work.fail("scoring", outcome))
+            else:
+                scores[work.plan.id] = dict(zip(neighbours, outcome, strict=True))
 
 
-def _submit(work: Work, goals: list[Goal], neighbours: list[Plan]) -> Any:
+def _submit(work: Work, neighbours: dict[Goal, Plan]) -> Any:
     """The task needs the source of the neighbours' preferences too."""
     assert work.trained
     plan = work.plan
-    source = sum(dict.fromkeys(each.source for each in [plan, *neighbours]), Source())
-    arguments = work.files, plan, work.trained.policy, goals
+    source = sum(dict.fromkeys(each.source for each in [plan, *neighbours.values()]), Source())
+    arguments = work.files, plan, work.trained.policy, list(neighbours)
     where: dict[str, Any] = {"bundle": plan.resources.task.bundle, "source": source}
     return tasks.submit(f"score {plan.id}", tasks.score, *arguments, **where)
 

@@ -28,6 +28,7 @@ from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.sampling import described, returns_of, sample_shard
 from ragirl_ray.sweep.scores import Goal, Score, scores
 from ragirl_ray.sweep.source import Source
+from ragirl_ray.sweep.truth import UNCONVERGED, withheld
 
 MOST_SUBMITTED = 2_000  # tasks; an autoscaler sizes the cluster by those that it sees
 RETRIES = 3  # of a trial or task whose process or node died
@@ -141,7 +142,7 @@ def invert(files: ExpertFiles, plan: Plan, trained: Trained) -> Result:
     deque(shards(len(parts)), maxlen=0)  # any that no method read
     result = Result(
         expert=plan.id,
-        fits=fits,
+        fits=fits if trained.converged else [withheld(fit, UNCONVERGED) for fit in fits],
         policy="known",
         episodes=plan.episodes,
         env=expert.env.name,

@@ -1,10 +1,15 @@
-"""Joins an expert's true parameters onto a fit, once the inverse has run."""
+"""Joins what only the trainer knows onto a fit, once the inverse has run."""
 
 from ragirl_ray import risk
 from ragirl_ray.classic.methods import METHODS as CLASSIC
-from ragirl_ray.estimates import Fit
+from ragirl_ray.estimates import Finding, Fit
 from ragirl_ray.experts.settings import Expert
 from ragirl_ray.model.problem import Problem
+from ragirl_ray.reasons import Reason
+
+UNCONVERGED = Reason.UNCONVERGED.found(
+    "Training did not converge, so the expert may behave as one with other parameters would."
+)
 
 
 def with_truth(fit: Fit, expert: Expert, problem: Problem) -> Fit:
@@ -29,3 +34,15 @@ def with_truth(fit: Fit, expert: Expert, problem: Problem) -> Fit:
         del truths["aversion"]
     rows = [row.model_copy(update={"truth": truths.get(row.parameter)}) for row in fit.estimates]
     return fit.model_copy(update={"estimates": rows})
+
+
+def withheld(fit: Fit, finding: Finding) -> Fit:
+    """For an expert that is not at its optimum. The estimates stay, but none is `ok`."""
+    if not any(row.verdict for row in fit.estimates):
+        return fit
+    doubt = {"verdict": finding.verdict, "reason": finding.code}
+    rows = [
+        row.model_copy(update=doubt) if row.verdict == "ok" and not row.fixed else row
+        for row in fit.estimates
+    ]
+    return fit.plus(finding).model_copy(update={"estimates": rows})

@@ -68,10 +68,21 @@ def test_a_beaten_experts_estimates_are_not_ok_in_words_either():
     assert "risk averse" not in describe(beaten) and "b does clearly better" in describe(beaten)
 
 
-def test_a_second_start_only_polishes_and_a_winner_trained_otherwise_gives_none(tmp_path):
-    def work(plan):
-        return SimpleNamespace(plan=plan, trained=SimpleNamespace(policy=plan.id))
+def work(plan, converged=True):
+    return SimpleNamespace(plan=plan, trained=SimpleNamespace(policy=plan.id, converged=converged))
 
+
+def test_an_expert_that_converged_on_a_history_keeps_its_policy_and_its_verdicts(tmp_path):
+    beaten, winner = plans(tmp_path, GOOD | {"env": "trading", "aversion": [1, 2]})
+    assert _again(work(beaten), [work(winner)]) is None
+    assert _again(work(beaten, converged=False), [work(winner)]).starts
+    sound = Result(expert="a", fits=[fit()], policy="known", env="e", converged=True)
+    stands = marked(sound, "b", stands=True)
+    assert (stands.fits, stands.converged, stands.beaten_by) == (sound.fits, True, "b")
+    assert "local optimum" in stands.warnings[0]
+
+
+def test_a_second_start_only_polishes_and_a_winner_trained_otherwise_gives_none(tmp_path):
     narrow = GOOD | {"training": {"width": 8}}
     beaten, winner, other = map(work, plans(tmp_path, GOOD | {"aversion": [1, 2]}, narrow))
     assert _again(beaten, [other]) is None

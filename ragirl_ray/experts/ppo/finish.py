@@ -8,16 +8,8 @@ import numpy as np
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.algorithm import TRAINING_STREAM
 from ragirl_ray.experts.critic import Critic
-from ragirl_ray.experts.learner import (
-    COLD_DIRECTIONS,
-    FISHER_ROWS,
-    FLOOR,
-    LEARNING_STREAM,
-    LEAST_EFFORT,
-    SLIPS,
-    _fisher_rows,
-)
-from ragirl_ray.experts.polish import Polish
+from ragirl_ray.experts.learner import LEARNING_STREAM, LEAST_EFFORT
+from ragirl_ray.experts.polish import FLOOR, Polish, fastest_rate, fisher_rows, share_of_slips
 from ragirl_ray.experts.ppo.environment import Scales
 from ragirl_ray.experts.ppo.settings import PPOExpert
 from ragirl_ray.policies import Policy
@@ -45,18 +37,16 @@ class Finish:
         log_probs, slopes = policy.score(outputs, episodes.actions)
         multipliers = self._multipliers(episodes, log_probs, batch)
         if not self.updates:
-            # Where an action is rare, one taking of it must not be able to stamp it out.
-            self.fastest = 3 / (float(multipliers.std()) + 1e-30)
+            self.fastest = fastest_rate(multipliers)
         gradient = ((slopes * multipliers) @ basis.T).ravel().astype(float)
-        rows, mass = _fisher_rows(slopes, FISHER_ROWS)
-        fisher = policy.fisher(basis[:, rows], mass, min(SLIPS / len(log_probs), 0.5))
+        rows, mass = fisher_rows(slopes)
+        fisher = policy.fisher(basis[:, rows].astype(float), mass, share_of_slips(len(log_probs)))
         self.polish.observe(policy.head.ravel().astype(float), gradient / len(log_probs), fisher)
         self.policy = self._with(self.polish.next_head(policy, basis[:, rows], self.fastest))
         self.updates += 1
-        self.typical_reward = float((episodes.features @ expert.objective.weights).std())
-        # At temperature 0 a policy would sharpen for ever, and never be stationary.
-        if not expert.temperature and self.updates == expert.training.polish_batches // 6:
-            self.polish = Polish(COLD_DIRECTIONS, hold_sharpness=True)
+        self.polish = self.polish.after(self.updates, expert)
+        rewards = episodes.features @ expert.objective.weights
+        self.typical_reward = max(self.typical_reward, float(rewards.std()))
         return episodes, log_probs, float(np.linalg.norm(gradient)) / len(episodes)
 
     def _multipliers(self, episodes: Episodes, log_probs: np.ndarray, batch: int) -> np.ndarray:
@@ -72,8 +62,6 @@ class Finish:
         return found.advantages(1.0)
 
     def gradient_to_noise(self) -> float | None:
-        if len(self.polish.gradients) < 6:
-            return None
         floor = FLOOR * max(self.typical_reward, self.expert.temperature)
         return self.polish.gradient_to_noise(floor)
 
