@@ -30,6 +30,7 @@ from ragirl_ray.sweep.importing import uncollected
 THESIS = yaml.safe_load((Path(__file__).parents[1] / "jobs/thesis.yaml").read_text())
 BRIEF = {"batch_steps": 200, "explore_batches": 2, "polish_batches": 1, "width": 4}
 TINY = {"env": "portfolio", "horizon": 3, "risk": "mean-variance", "episodes": 200}
+TINY |= {"methods": ["gmm"], "fix": {"weight:spending": 1}}
 IDLE_SECONDS = 5
 MARKS = 4  # in each of training and inverting
 

@@ -18,7 +18,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import BasicVariantGenerator, SearchAlgorithm
 from ray.tune.utils.callback import _initialize_env_callbacks
 
-WAIT_SECONDS = 1.0  # for news of any trial, before the callbacks get a turn anyway
+WAIT_SECONDS = 2.0  # for news of any trial, before the callbacks get a turn anyway
 
 
 def run_trials(

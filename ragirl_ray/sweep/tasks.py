@@ -85,7 +85,8 @@ def completed(
             while waiting and len(running) < most:
                 if (task := start(piece := waiting.popleft())) is not None:
                     running[task] = piece
-            for task in ray.wait(list(running), timeout=BEAT_SECONDS)[0]:
+            several = len(running) // 20 + 1  # a wait costs as much as its list is long
+            for task in ray.wait(list(running), num_returns=several, timeout=BEAT_SECONDS)[0]:
                 yield running.pop(task), outcome(task)
             beat()
 

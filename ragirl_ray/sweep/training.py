@@ -21,7 +21,7 @@ from ragirl_ray.sweep.trial import Pace, TrainExpert
 from ragirl_ray.sweep.work import Work
 
 CHECKPOINT_SECONDS = 60.0  # the most training that a trial loses when its process dies
-REPORT_SECONDS = 5.0  # between a trial's results, unless a user's callback wants every iteration
+REPORT_SECONDS = 10.0  # between a trial's results, unless a user's callback wants every iteration
 _SETTINGS = {"TUNE_FORCE_TRIAL_CLEANUP_S": "1"}  # a stopped trial has nothing to save
 
 
