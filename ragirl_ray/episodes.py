@@ -104,9 +104,10 @@ class Episodes:
         for k in range(1, size):
             for i in range(size - k):
                 np.copyto(rows[i + k :: size], rows[i::size], where=~self.apart[k - 1, i::size])
-        rows = rows[self.live.T]
-        own = rows == np.arange(len(rows))
-        return np.flatnonzero(own), (np.cumsum(own) - 1)[rows]
+        rows = rows.ravel() if rows.size == len(self.actions) else rows[self.live.T]
+        firsts, places = np.flatnonzero(rows == np.arange(len(rows))), np.empty_like(rows)
+        places[firsts] = np.arange(len(firsts))
+        return firsts, places.take(rows)
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """[..., row] to [..., episode, step], with zeros after each episode's end."""
@@ -123,7 +124,10 @@ class Episodes:
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """[..., step, episode] to [..., row]: the inverse of `by_step`."""
-        return values.swapaxes(-1, -2)[..., self.live.T]
+        padded = values.swapaxes(-1, -2)
+        if self.live.size == len(self.actions):
+            return padded.reshape(*values.shape[:-2], self.live.size)
+        return padded[..., self.live.T]
 
     def select(self, index: np.ndarray | slice) -> Self:
         """The episodes that a slice, a mask or a list of positions picks."""

@@ -53,6 +53,7 @@ class BatchedEnv(gym.vector.VectorEnv):
     weights: np.ndarray
     horizon: int
     siblings: int
+    observed: int  # numbers in an observation
     defaults: Defaults
     observation_names: tuple[str, ...] = ()
     markov = False  # siblings that observe the same are in the same state
@@ -65,7 +66,7 @@ class BatchedEnv(gym.vector.VectorEnv):
     spread: np.ndarray | float = 1.0
 
     def _declare(self, count: int, siblings: int, observed: int, actions: gym.Space) -> None:
-        self.num_envs, self.siblings = count, siblings
+        self.num_envs, self.siblings, self.observed = count, siblings, observed
         largest = np.finfo(np.float32).max
         self.single_observation_space = gym.spaces.Box(-largest, largest, (observed,), np.float32)
         self.single_action_space = actions

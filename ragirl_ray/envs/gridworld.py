@@ -80,10 +80,10 @@ class Gridworld(Simulator):
 
     def _move(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outcome = np.searchsorted(self.mdp.probabilities[0, 0, :2].cumsum(), self._uniform())
-        move = self.state["cell"], actions, outcome
-        self.state["cell"] = self.landings[move]
-        ended = self.mdp.successors[move] == self.mdp.states
-        return self.mdp.features[move].T.astype(np.float32), ended
+        move = np.ravel_multi_index((self.state["cell"], actions, outcome), self.landings.shape)
+        cell = self.state["cell"] = self.landings.take(move)
+        ended = self.mdp.successors.take(move) == self.mdp.states
+        return self.cell_features.T.astype(np.float32).take(cell, 1), ended
 
     def _observe(self) -> np.ndarray:
         return (self.state["cell"] == np.arange(self.mdp.states + 1)[:, None]).astype(np.float32)

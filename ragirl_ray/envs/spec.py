@@ -160,7 +160,7 @@ def resolve(
         env = spec.example
     _check_size("horizon", env.horizon, MOST_STEPS)
     _check_size("weights", len(env.weights), MOST_FEATURES)
-    _check_size("env: observed numbers", env.single_observation_space.shape[0], most_observed)  # type: ignore[index]
+    _check_size("env: observed numbers", env.observed, most_observed)
     if not env.weights[0]:
         raise InputError("weights: the first sets the reward's scale, so it cannot be 0.")
     return spec

@@ -37,12 +37,12 @@ def training_warnings(expert: Expert, episodes: Episodes) -> list[str]:
 def _beats_chance(expert: Expert, episodes: Episodes) -> bool:
     """Parts are equal, since a risk measure is biased in few episodes, and a batch at most."""
     example = expert.env.example
-    room = MOST_NUMBERS // (example.horizon * example.single_observation_space.shape[0])  # type: ignore[index]
+    room = MOST_NUMBERS // (example.horizon * example.observed)
     size = min(len(episodes) // PARTS, expert.batch_episodes, room) // SIBLINGS * SIBLINGS
     if not size:
         return True
     env, value = expert.env.build(size), expert.objective.value
-    policy = env.opening_policy(env.single_observation_space.shape[0])  # type: ignore[index]
+    policy = env.opening_policy(env.observed)
     own = [value(episodes.select(slice(i * size, (i + 1) * size))) for i in range(PARTS)]
     seeds = [(expert.root_seed, CHANCE_STREAM, i) for i in range(PARTS)]
     chance = [value(rollout(env, policy, seed)) for seed in seeds]

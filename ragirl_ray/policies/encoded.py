@@ -66,7 +66,7 @@ class _Watched:
     def __init__(self, env: Any, policy: Encoded) -> None:
         assert policy.kept is not None
         self.env, self.policy = env, policy
-        names = env.observation_names or range(env.single_observation_space.shape[0])
+        names = env.observation_names or range(env.observed)
         self.observation_names = (
             *(str(names[column]) for column in policy.kept),
             *(f"unit_{unit}" for unit in range(policy.head.shape[1] - policy._masks - 1)),

@@ -63,8 +63,8 @@ def returns_of(parts: list[tuple[float, ...]]) -> Returns:
 
 def _shard_episodes(expert: Expert, siblings: int) -> int:
     env = expert.env.example
-    whole = env.single_observation_space.shape[0]  # type: ignore[index]
     steps = min(
-        SHARD_STEPS, SHARD_NUMBERS // (expert.stored if isinstance(expert, PPOExpert) else whole)
+        SHARD_STEPS,
+        SHARD_NUMBERS // (expert.stored if isinstance(expert, PPOExpert) else env.observed),
     )
     return max(steps // env.horizon // siblings, 1) * siblings

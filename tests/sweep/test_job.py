@@ -273,6 +273,16 @@ def test_a_change_in_an_environments_data_is_seen(job, monkeypatch, sure, edited
     assert changes(*seen) == shown_by
 
 
+def test_a_change_in_a_file_that_only_a_compiled_library_could_have_read_is_seen(job):
+    source, table, seen = job.with_name("coins.py"), job.with_name("rare.parquet"), []
+    kept = f"self.table = Path(__file__).with_name({table.name!r})\n        self.fails_in,"
+    source.write_text(source.read_text().replace("self.fails_in,", kept, 1))
+    for text in ("before", "after"):
+        table.write_text(text)
+        seen.append(dict(plans(job.parent, COINS)[0].source.behaviour))
+    assert changes(*seen) == [table.name]
+
+
 def test_source_reaches_a_worker_that_lacks_the_folder(job):
     (package := job.with_name("lab") / "games").mkdir(parents=True)  # with no __init__.py
     (package / "rules.py").write_text("from coins import Coins\n")

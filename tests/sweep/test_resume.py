@@ -157,7 +157,13 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
             )
 
     class Notes(tune.Callback):
-        seen = []
+        seen, waiting, heard = [], [], []
+
+        def on_step_end(self, trials, **_):
+            self.waiting.append(sum(trial.status == "PENDING" for trial in trials))
+
+        def on_trial_result(self, result, **_):
+            self.heard.append(result["steps"])
 
         def on_trial_complete(self, trial, **_):
             self.seen.append((trial.config["settings"]["env_options.prize"], trial.last_result))
@@ -169,6 +175,9 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
         training: {batch_steps: 200, explore_batches: 3, polish_batches: 3}}""")
     run_sweep({"experiments": [keys], "callbacks": [Notes()]}, tmp_path)
     assert sorted(prize for prize, last in Notes.seen if last["steps"]) == [2, 3]
+    assert Notes.waiting[0] == 2, "both should ask for a core at once"
+    steps = [progress.steps for result in read_results(tmp_path) for progress in result.training]
+    assert sorted(Notes.heard) == sorted(steps)
     assert read_record(tmp_path).settings == {"experiments": [keys]}
     rows = csv.DictReader(estimates(tmp_path).splitlines())
     prizes = {row["expert"]: int(row["setting:env_options.prize"]) for row in rows}

@@ -255,7 +255,7 @@ class PPOExpert(Expert):
     def observed(self) -> int:
         """The columns before any mask, of which the last is the time left."""
         env = self.env.example
-        return env.single_observation_space.shape[0] - env.masked * (self.outputs + 1)  # type: ignore[index]
+        return env.observed - env.masked * (self.outputs + 1)
 
     @property
     def image(self) -> tuple[int, ...] | None:
