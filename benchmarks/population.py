@@ -63,6 +63,7 @@ def beside_nuts(log: dict, model: str, **options: object) -> dict[str, float]:
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     from benchmarks import nuts
 
+    options["free"] = "none"  # the model that NumPyro is given
     analyse(log, **options)  # so that neither is charged for imports
     start = time.process_time()
     fit = analyse(log, **options)[0].fits[0]
