@@ -38,6 +38,18 @@ def test_one_polishing_step_cannot_overturn_a_choice_however_unlikely_action_0_i
     assert 10 - (LARGEST_SHIFT + 10 / 2) <= likeliest - rare < 10
 
 
+def test_polishing_converges_a_direction_with_a_ten_millionth_of_the_information():
+    """Two states that one unit barely tells apart. At temperature 1 the best logits are values."""
+    basis, values = np.array([[3e-4, -3e-4], [1, 1]]), np.array([1.0, -0.5])
+    policy, polish = Policy((), np.zeros((1, 2))), Polish(most_directions=2)
+    for _ in range(60):
+        logits = (policy.head @ basis)[0]
+        gradient = basis @ ((values - logits) / (2 + 2 * np.cosh(logits))) / 2
+        polish.observe(policy.head.ravel(), gradient, policy.fisher(basis, 0.5))
+        policy = Policy((), polish.next_head(policy, basis, 0.3)[None])
+    assert (policy.head @ basis)[0] == pytest.approx(values, abs=0.01)
+
+
 def test_adam_is_torchs():
     rng, adam = np.random.default_rng(0), Adam()
     layers = [rng.normal(size=(2, 3)), rng.normal(size=(1, 3))]

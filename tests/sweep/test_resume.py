@@ -188,6 +188,9 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
         assert stored["cluster"] == stored["episode"] and stored["episode"][-1] == 300
         paid = np.array(stored["feature_reward"]) - 0.5 * np.array(stored["feature_fee"])
         assert result.returns.mean == pytest.approx(paid.sum() / 301)
+        (fit,) = (fit for fit in result.fits if fit.method == "gmm")
+        assert not result.converged and "unconverged" in {found.code for found in fit.findings}
+        assert "ok" not in {row.verdict for row in fit.estimates if not row.fixed}
 
 
 def test_a_beaten_expert_is_marked_or_trained_again_in_any_order(
