@@ -1,7 +1,7 @@
 """Sample and invert trained experts, as Ray tasks."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ragirl_ray.sweep import tasks
@@ -19,12 +19,7 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
         for work in works
         if work.trained and ("sample" in stages or ("invert" in stages and work.status.shards_done))
     ]
-    waiting: deque[Step] = deque()
-    left = sum(work.plan.shards for work in due)
-    for work in due:  # a task takes one core's share of the shards left, within its expert
-        shards, span = range(work.plan.shards), int(left // max(display.size.cpus, 1)) or 1
-        waiting.extend((work, shards[first : first + span]) for first in shards[::span])
-        left -= len(shards)
+    waiting = deque(_sampling(due, display.size.cpus))
 
     def room() -> float:
         """So few that an inversion follows its shards, yet a queue for an autoscaler to see."""
@@ -38,6 +33,19 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
         for (work, part), outcome in ended:
             if _landed(work, part, outcome, display) and "invert" in stages:
                 waiting.appendleft((work, None))
+
+
+def _sampling(works: list[Work], cpus: float) -> Iterator[Step]:
+    """A task takes one core's share of the shards that are left, within its expert.
+
+    One shard of a user's environment may take minutes, so each of those has a task of its own.
+    """
+    left = sum(work.plan.shards for work in works)
+    for work in works:
+        shards = range(work.plan.shards)
+        span = 1 if work.plan.expert.env.users_code else int(left // max(cpus, 1)) or 1
+        yield from ((work, shards[first : first + span]) for first in shards[::span])
+        left -= len(shards)
 
 
 def _submit(step: Step) -> Any:

@@ -18,6 +18,7 @@ from ragirl_ray.store.record import RunRecord
 from ragirl_ray.store.results import write_results
 from ragirl_ray.sweep.callbacks import make_callbacks
 from ragirl_ray.sweep.job import Job
+from ragirl_ray.sweep.pipeline import _sampling
 from ragirl_ray.sweep.plan import make_plans
 from ragirl_ray.sweep.rivals import _again, marked
 from tests.sweep.test_job import GOOD, plans
@@ -123,6 +124,7 @@ import gymnasium as gym
 from pathlib import Path
 from ray import tune
 from ragirl_ray.sweep.job import Job
+from ragirl_ray.sweep.pipeline import _sampling
 from ragirl_ray.sweep.plan import make_plans
 
 class Still(gym.Env):
@@ -191,3 +193,12 @@ def test_an_objective_that_cannot_be_trained_on_is_refused(tmp_path, fitted, key
     (tmp_path / "tripwire.py").write_text("raise SystemExit")
     with pytest.raises(InputError, match=message):
         recovered(tmp_path, fitted, **keys)
+
+
+@pytest.mark.parametrize(("cpus", "tasks"), [(0, 3), (2, 5), (800, 15)])
+def test_every_shard_is_sampled_once_in_fewer_tasks_on_fewer_cores(tmp_path, cpus, tasks):
+    works = [SimpleNamespace(plan=p) for p in plans(tmp_path, GOOD | {"aversion": [1, 2, 3]})]
+    steps = list(_sampling(works, cpus))
+    assert len(steps) == tasks
+    for work in works:
+        assert [n for own, shards in steps if own is work for n in shards] == [0, 1, 2, 3, 4]
