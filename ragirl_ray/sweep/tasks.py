@@ -31,10 +31,12 @@ from ragirl_ray.sweep.source import Source
 from ragirl_ray.sweep.truth import UNCONVERGED, withheld
 
 MOST_SUBMITTED = 2_000  # tasks; an autoscaler sizes the cluster by those that it sees
+MOST_NAMES = 300  # Ray keeps metrics for each, for good; later tasks are named by their first word
 RETRIES = 3  # of a trial or task whose process or node died
 LOST = "Its process kept dying. Is a node short of memory? Run the same command again to retry."
 
 Piece = TypeVar("Piece")
+_names: set[str] = set()
 
 
 class Failure(NamedTuple):
@@ -60,6 +62,9 @@ def submit(
     """Starts a Ray task, with a user's `source` importable in it."""
     custom = dict(bundle or {"CPU": 1})
     needs = {"num_cpus": custom.pop("CPU"), "memory": custom.pop("memory", None)}
+    if len(_names) < MOST_NAMES:
+        _names.add(name)
+    name = name if name in _names else name.partition(" ")[0]
     task = _guarded.options(name=name, resources=custom, **needs)
     return task.remote(source or Source(), work, *arguments)
 
