@@ -160,7 +160,7 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
         seen, waiting, heard = [], [], []
 
         def on_step_end(self, trials, **_):
-            self.waiting.append(sum(trial.status == "PENDING" for trial in trials))
+            self.waiting.append(len(trials))
 
         def on_trial_result(self, result, **_):
             self.heard.append(result["steps"])
