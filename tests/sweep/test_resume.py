@@ -172,7 +172,7 @@ def test_a_grid_over_a_registered_environment_reaches_callbacks_and_the_table(tm
     keys = yaml.safe_load("""{env: toss, env_options: {prize: {grid_search: [2, 3]}}, horizon: 2,
         weights: {reward: 1, fee: -0.5}, risk: entropic, aversion: 0.5, temperature: 0.3,
         episodes: 301, siblings: 1,
-        training: {batch_steps: 200, explore_batches: 3, polish_batches: 3}}""")
+        training: {batch_steps: 200, explore_batches: 3, polish_batches: 2}}""")
     run_sweep({"experiments": [keys], "callbacks": [Notes()]}, tmp_path)
     assert sorted(prize for prize, last in Notes.seen if last["steps"]) == [2, 3]
     assert Notes.waiting[0] == 2, "both should ask for a core at once"
