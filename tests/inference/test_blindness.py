@@ -46,6 +46,7 @@ def test_scrambling_the_truth_and_the_training_record_changes_nothing(
         siblings=4,
         inversion=Inversion(),
         sample_key=str,
+        result_key=str,
         starts=(),
     )
 
@@ -56,10 +57,17 @@ def test_scrambling_the_truth_and_the_training_record_changes_nothing(
 
     true = inverted(1, 0.02, True)  # this also samples and stores the episodes
     monkeypatch.setattr(spec.example, "weights", np.array([-3.0, 7.0]))
-    scrambled = inverted(-5, 0.9, False)
+    scrambled = inverted(-5, 0.9, True)
     assert true[0]["aversion"].truth != scrambled[0]["aversion"].truth
     assert np.isfinite(true[0].criterion) and true[0]["temperature"].verdict
     hidden = {"estimates": {"__all__": {"truth"}}}
     assert [f.model_dump(exclude=hidden) for f in true] == [
         f.model_dump(exclude=hidden) for f in scrambled
     ]
+    # That training did not converge is joined on afterwards: it takes away `ok`, and no number.
+    for fit, doubted in zip(true, inverted(-5, 0.9, False), strict=True):
+        numbers = [
+            [(row.estimate, row.low, row.high) for row in f.estimates] for f in (fit, doubted)
+        ]
+        assert numbers[0] == numbers[1]
+        assert "ok" not in {row.verdict for row in doubted.estimates if not row.fixed}
