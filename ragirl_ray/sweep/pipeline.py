@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ragirl_ray.sweep import tasks
@@ -25,14 +26,16 @@ def sample_and_invert(works: list[Work], stages: Sequence[str], display: Display
         """So few that an inversion follows its shards, yet a queue for an autoscaler to see."""
         return 2 * display.size.cpus + 2
 
-    def beat() -> None:
-        works[0].files.folder.guard()
-        display.update()
-
-    with tasks.completed(waiting, _submit, room, beat) as ended:
+    with tasks.completed(waiting, _submit, room, partial(keep_up, works, display)) as ended:
         for (work, part), outcome in ended:
             if _landed(work, part, outcome, display) and "invert" in stages:
                 waiting.appendleft((work, None))
+
+
+def keep_up(works: list[Work], display: Display) -> None:
+    """While tasks run: stops if the folder is no longer this driver's, and shows progress."""
+    works[0].files.folder.guard()
+    display.update()
 
 
 def _sampling(works: list[Work], cpus: float) -> Iterator[Step]:

@@ -8,6 +8,7 @@ is decided from all the scores at once, so neither the order nor the number of c
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ragirl_ray.estimates import Result
@@ -16,6 +17,7 @@ from ragirl_ray.reasons import Reason
 from ragirl_ray.store.experts import retrained_id
 from ragirl_ray.store.record import digest
 from ragirl_ray.sweep import tasks
+from ragirl_ray.sweep.pipeline import keep_up
 from ragirl_ray.sweep.plan import Plan
 from ragirl_ray.sweep.progress import Display
 from ragirl_ray.sweep.scores import Goal, Score, winners
@@ -105,11 +107,7 @@ def _score(works: list[Work], families: list[list[int]], scores: Scores, display
                 rank = ranks[Goal.of(work.plan.expert)]
                 goals = ordered[max(rank - REACH, 0) : rank + REACH + 1]
                 waiting.append((work, {goal: holders[goal] for goal in goals}))
-
-    def beat() -> None:
-        works[0].files.folder.guard()
-        display.update()
-
+    beat = partial(keep_up, works, display)
     with tasks.completed(waiting, lambda piece: _submit(*piece), beat=beat) as ended:
         for (work, neighbours), outcome in ended:
             if isinstance(outcome, tasks.Failure):
