@@ -5,7 +5,8 @@
 CHOOSERS is a folder of generators with known truths: lottery, flips, sequences, people, books
 and desk. Each log is read as `ragirl infer` reads it, with the true preference named.
 Width and time are compared with `--free none`: on every seed of a clean log, and else on the first
-few. The width is the mean ratio where both are finite.
+tenth. The width is the mean ratio where both are finite, with a count of those that departures
+alone left open. Of candidates, the true one must be freed alone.
 """
 
 import argparse
@@ -94,6 +95,7 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Bias: 256 coin flips": (flips(lam=1, bias=-1), L, 1),
     "Bias: 2,000 coin flips": (flips(2000, lam=1, bias=-1), L, 1),
     "Stakes: 2,000 lotteries": (lottery(2000, r=0, stakes=1), A, 0),
+    "Weighting: 2,000 lotteries": (lottery(2000, r=0, prelec=0.65), A, 0),
     "Lapses: 2,000 lotteries": (lottery(2000, lapse=0.1), A, 0.5),
     "Lapses: inventory, 2,000 episodes": (sequence("inventory", "lapse", 2000), A, 0.3),
     "Discount: forest, 2,000 episodes": (sequence("forest", "g85", 2000), A, 0),
@@ -108,6 +110,7 @@ CASES: dict[str, tuple[Case, str, float]] = {
         f"effect:{L}:group[T.b]",
         0,
     ),
+    "People: lapses": (people("gamblers", lapse=(0.1, 0.1)), A, 0.5),
     "People: skewed": (people("gamblers", N=100, skew=True), A, 0.3),
     "Book: impact": (book("impact"), A, 2),
     "Book: lasting noise": (book("lastingnoise"), A, 2),
@@ -116,12 +119,10 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Book: a missing fee": (book("fee"), A, 2),
     "Unforeseen: repeats its last choice": (lottery(2000, r=0, stick=1), A, 0),
     "Unforeseen: aversion drifts": (lottery(2000, r=0, drift=0.8), A, 0),
-    "Unforeseen: weighs probabilities": (lottery(2000, r=0, prelec=0.65), A, 0),
     "Unforeseen: noise falls with practice": (lottery(2000, r=0, cool=2), A, 0),
     "Candidates: the desk's fee": (desk, "weight:fee", 0.02),
 }
 HEADS = ["Fits", "Freed", "Holds", "Robust holds", "`ok`", "False claim", "Width", "Time", "CPU s"]
-COMPARED = 4  # seeds of a log that is not clean
 
 
 def replicate(name: str, seed: int, free: str) -> list[float]:
@@ -131,7 +132,8 @@ def replicate(name: str, seed: int, free: str) -> list[float]:
     fit = main_fit(analyse(log, free=free, **options)[0])
     row, seconds = fit[parameter], time.process_time() - start
     claim = settled(row) and side(row) not in (0, np.sign(truth - neutral(parameter)))
-    freed = any(each.freed for each in fit.departures)
+    names = [each.parameter for each in fit.departures if each.freed]
+    freed = names == [parameter] if name.startswith("Candidates") else bool(names)
     reach = (row.low, row.high) if row.fixed else (row.robust_low, row.robust_high)
     holds = row.low <= truth <= row.high, reach[0] <= truth <= reach[1]
     return [freed, *holds, row.verdict == "ok", claim, row.high - row.low, seconds]
@@ -141,13 +143,14 @@ def measured(name: str, seeds: range, free: str) -> list[str]:
     found, compared, clean = [], [], name.startswith("Clean")
     for seed in seeds:
         found.append(replicate(name, seed, free))
-        if clean or len(compared) < COMPARED:
+        if clean or 10 * len(compared) < len(seeds):
             compared.append([found[-1][5:], replicate(name, seed, "none")[5:]])
     (widths, plain_widths), times = np.transpose(compared, (2, 1, 0))
     finite, means = np.isfinite(widths + plain_widths), np.mean(found, 0)
-    width = f"{np.mean(widths[finite] / plain_widths[finite]):.2f}" if clean else ""
+    opened = np.sum(~finite & np.isfinite(plain_widths))
+    width = f"{np.mean(widths[finite] / plain_widths[finite]):.2f}, {opened} open" if clean else ""
     slower = times[0].sum() / times[1].sum()
-    return [*(f"{share:.0%}" for share in means[:5]), width, f"{slower:.1f}", f"{means[6]:.2f}"]
+    return [*(f"{share:.1%}" for share in means[:5]), width, f"{slower:.1f}", f"{means[6]:.2f}"]
 
 
 def main() -> None:
@@ -159,6 +162,7 @@ def main() -> None:
     parser.add_argument("--free", default="auto")
     asked = parser.parse_args()
     sys.path.append(asked.choosers)
+    replicate("Clean: an effect within people", 0, "none")  # so that no row pays for the imports
     tables.heading("Log", *HEADS)
     seeds = range(asked.first, asked.first + asked.seeds)
     for name in (name for name in CASES if re.search(asked.only, name)):

@@ -108,7 +108,7 @@ def lottery_case(_: Path, outcomes: int, rows: int) -> None:
     analyse(log, task={"options": {1: prizes, 0: {"pays": "sure"}}}, action="taken")
 
 
-def buses_case(_: Path, people: int, months: int) -> None:
+def buses(people: int, months: int) -> dict[str, np.ndarray]:
     """Rust's engines, under managers who each have their own costs."""
     rng, usual = np.random.default_rng(0), {"RC": 9.8, "theta11": 2.6}
     task = envs.resolve("buses", {}, Path(), usual, months).finite
@@ -116,12 +116,18 @@ def buses_case(_: Path, people: int, months: int) -> None:
     for costs in rng.lognormal(np.log([*usual.values()]), 0.2, (people, 2)):
         policy = mdp.solve(endless, Objective(measure("mean-variance"), costs, 0, 1, 0.9999))
         logs.append(task.sample(policy, 1, rng))
-    log = {
+    return {
         "person": np.arange(people).repeat(months),
         "mileage_bin": np.concatenate([each.observations[:, 0] for each in logs]),
         "replaced": np.concatenate([each.actions for each in logs]),
     }
-    analyse(log, task="buses", action="replaced", person="person", gamma=0.9999)
+
+
+BUSES = {"task": "buses", "action": "replaced", "person": "person", "gamma": 0.9999}
+
+
+def buses_case(_: Path, people: int, months: int) -> None:
+    analyse(buses(people, months), **BUSES)
 
 
 def cliff_case(_: Path, episodes: int, horizon: int) -> None:

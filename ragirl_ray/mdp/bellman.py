@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ragirl_ray.mdp.backup import Backup, Valuation
-from ragirl_ray.mdp.layers import Layer, layers
+from ragirl_ray.mdp.layers import Layer, layers, whole
 from ragirl_ray.mdp.loops import settle
 from ragirl_ray.mdp.model import FiniteMDP
 from ragirl_ray.risk.objective import Objective
@@ -56,7 +56,7 @@ def one_shot(
     Here each of the objective's numbers may be [cell, batch], as when each person has their own.
     `worths` is as `backward` has it.
     """
-    backup = Backup(Layer.of(mdp, states), Valuation(objective, mdp.disturbance_names))
+    backup = Backup(whole(mdp).among(states), Valuation(objective, mdp.disturbance_names))
     if not backup.layer.ends:
         raise ValueError("An episode goes on from one of these states.")
     with np.errstate(all="ignore"):

@@ -12,6 +12,7 @@ from scipy import sparse
 from ragirl_ray.mdp.model import Edition, FiniteMDP
 
 _KNOWN: WeakKeyDictionary[Edition, list["Layer"]] = WeakKeyDictionary()
+_WHOLE: WeakKeyDictionary[Edition, "Layer"] = WeakKeyDictionary()
 MOST_MOVES = 1 << 15  # in a layer with no loop, so that its arrays stay in the processor's cache
 LEAST_SAVED = 1000  # moves, that repay the cost of valuing one more block apart
 
@@ -54,6 +55,13 @@ class Layer:
             np.ravel_multi_index(moves, mdp.successors.shape),
             mdp.states,
         )
+
+    def among(self, places: np.ndarray) -> Self:
+        """Of some of its states, which may repeat."""
+        axes = {"states": 0, "wealth": 0, "barred": 1}
+        axes |= dict.fromkeys(("successors", "chances", "features", "disturbances", "places"), 2)
+        arrays = (name for name in axes if np.ndim(getattr(self, name)))
+        return replace(self, **{n: getattr(self, n).take(places, axes[n]) for n in arrays})
 
     def believing(self, chances: np.ndarray) -> Self:
         """With other chances [state, action, outcome, batch] for the same outcomes."""
@@ -101,6 +109,13 @@ def layers(mdp: FiniteMDP) -> list[Layer]:
         found = [Layer.of(mdp, g[at : at + size]) for g in groups for at in range(0, len(g), size)]
         _KNOWN[mdp.edition] = found + [Layer.of(mdp, group, loops=True) for group in rest]
     return _KNOWN[mdp.edition]
+
+
+def whole(mdp: FiniteMDP) -> Layer:
+    """All the states, from which any are taken far sooner than they are laid out anew."""
+    if mdp.edition not in _WHOLE:
+        _WHOLE[mdp.edition] = Layer.of(mdp, np.arange(mdp.states))
+    return _WHOLE[mdp.edition]
 
 
 def _peeled(mdp: FiniteMDP) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -14,6 +14,7 @@ from ragirl_ray.mdp.bellman import backward
 from ragirl_ray.model.problem import Problem
 from ragirl_ray.model.rules import RULES
 from ragirl_ray.model.rules.offer import Offer
+from ragirl_ray.model.weighting import WEIGHTING, RankDependent
 from ragirl_ray.risk import Parameter, Preference, Scope, preference
 from ragirl_ray.risk.interface import Values
 from ragirl_ray.risk.objective import Objective
@@ -54,6 +55,11 @@ class Agent:
     def scale_setter(self) -> str:
         return self.problem.scale_setter(self.preference)
 
+    @property
+    def possible(self) -> bool:
+        """Only the chances of a single decision can be weighted."""
+        return self.scope == "decision" or WEIGHTING.name not in self.parameters
+
     def freeing(self, *names: str) -> Self:
         return replace(self, problem=self.problem.freeing(*names))
 
@@ -64,7 +70,8 @@ class Agent:
         names = {"temperature", *(f"weight:{name}" for name in task.feature_names), *self._own}
         own = {name: value for name, value in values.items() if name in names}
         gamma = values.get("discount", self.problem.gamma)
-        named = Objective.named(self.preference, task.feature_names, own, gamma)
+        judge = RankDependent(inner=self.preference) if WEIGHTING.name in own else self.preference
+        named = Objective.named(judge, task.feature_names, own, gamma)
         return named if odds is None else replace(named, chances=odds)
 
     def log_policy(self, task: FiniteMDP, values: Values) -> np.ndarray:
@@ -103,7 +110,7 @@ class Agent:
     def _own(self) -> list[str]:
         """The preference's parameters."""
         own = *self.preference.parameters(self.problem.disturbances), *self.preference.departures()
-        return [each.name for each in own]
+        return [each.name for each in (*own, WEIGHTING)]
 
 
 class Valuer(Agent):

@@ -8,6 +8,7 @@ import numpy as np
 from ragirl_ray.episodes import MOST_FEATURES
 from ragirl_ray.errors import InputError, unknown
 from ragirl_ray.model.rules import RULES, stakes
+from ragirl_ray.model.weighting import WEIGHTING, has_weighting
 from ragirl_ray.risk import Parameter, Preference
 
 TEMPERATURE = Parameter("temperature", neutral=0.0, limits=(0.0, np.inf), unit_power=-1)
@@ -68,7 +69,9 @@ class Problem:
     def departures(self, preference: Preference) -> list[Parameter]:
         """Besides the candidates."""
         of_rules = (each for rule in RULES for each in rule.parameters(self.labels))
-        return [*preference.departures(), *of_rules, *[DISCOUNT] * self.discounts]
+        lacking = "decision" in preference.solvable_scopes and not has_weighting(preference)
+        own = *preference.departures(), *[WEIGHTING] * lacking
+        return [*own, *of_rules, *[DISCOUNT] * self.discounts]
 
     def departing(self, preference: Preference) -> list[str]:
         """Those of the departures that are in use."""

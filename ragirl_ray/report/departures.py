@@ -12,6 +12,7 @@ MEANINGS = {
     "bias": ("a leaning for or against {}", "the same gambles with the options' names swapped"),
     "discount": ("a discount", "choices between sure amounts at different times, or --gamma"),
     "stake-power": ("noise that changes with the stakes", "more gambles of one size"),
+    "probability-weighting": ("probability weighting", "gambles at more varied chances"),
     "skew": ("a skewed population", "more people"),
     "weight:holding": ("a cost of holding", "periods of very different volatility"),
     "weight:limit": ("a hidden limit on positions", "--where on the rows far from any limit"),
@@ -35,7 +36,19 @@ def details(fit: Fit) -> list[str]:
     tested = (each for each in fit.departures if each.p_value is not None)
     if unfreed := [_meaning(each)[0] for each in tested if not each.freed]:
         lines.append(f"The data do not clearly call for {listing(unfreed, 'or')}.")
-    return lines
+    return [*lines, _reach(fit)]
+
+
+def _reach(fit: Fit) -> str:
+    """The robust ranges that pass an end of their interval by more than a quarter of its width."""
+    said = []
+    for row in (row for row in _compared(fit) if settled(row) and row.robust_low is not None):
+        wide = row.model_copy(update={"low": row.robust_low, "high": row.robust_high})
+        (low, high), (least, most) = row.ends, wide.ends
+        if max(low - least, most - high) > (high - low) / 4:
+            ends = " to ".join(figures(wide)[1:])
+            said.append(f"the robust range of the {parameter_name(row.parameter)} is {ends}")
+    return f"With each departure allowed in turn, {listing(said)}." if said else ""
 
 
 def table(fit: Fit) -> list[list[str]]:

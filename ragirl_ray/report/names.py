@@ -11,6 +11,7 @@ _PATTERNS = {
     "median": rf"median:{_OWN}:(?P<where>.+)",
     "type": r"type:(?P<where>\d+):(?P<of>.+)",
 }
+RULES = "lapse", "bias", "discount", "stake-power", "stake-unit", "probability-weighting"
 # The values at which the built-in preferences take a gamble at its mean.
 NEUTRAL = {"aversion": 0} | dict.fromkeys(
     ("loss-aversion", "curvature", "loss-curvature", "weighting", "elevation", "lower", "upper"), 1
@@ -29,7 +30,7 @@ def parsed(parameter: str) -> Name:
         if match := re.fullmatch(pattern, parameter, re.DOTALL):
             return Name(kind, match["of"], match["where"])
     kind = parameter.partition(":")[0]
-    if kind in ("lapse", "bias", "discount", "stake-power", "stake-unit"):
+    if kind in RULES:
         return Name("rule", parameter)
     return Name(kind if kind in ("weight", "temperature", "share") else "preference", parameter)
 

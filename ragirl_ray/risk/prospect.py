@@ -52,7 +52,7 @@ def _utility(gamble: Gamble, values: Values, family: str) -> np.ndarray:
     bends = (x for name, x in values.items() if name.endswith(("weighting", "elevation")))
     if any(np.any(each != 1) for each in bends):
         payoffs, chances = ranked(payoffs, chances)
-        chances = _decision_weights(payoffs < 0, chances, values, family)
+        chances = decision_weights(payoffs < 0, chances, values, family)
     sizes = power(np.abs(payoffs), _sided("curvature", payoffs < 0, values))
     return total(chances, sizes * np.where(payoffs < 0, -values["loss-aversion"], 1))
 
@@ -63,7 +63,7 @@ def _sided(name: str, lost: np.ndarray, values: Values) -> Number:
     return np.where(lost, values[f"loss-{name}"], gains) if f"loss-{name}" in values else gains
 
 
-def _decision_weights(
+def decision_weights(
     lost: np.ndarray, chances: np.ndarray, values: Values, family: str
 ) -> np.ndarray:
     """Of ranked outcomes: what each adds to the weight of those further from zero on its side."""

@@ -5,7 +5,6 @@ from scipy.special import chdtri
 UPPER = 0.975  # the quantile at each end of a 95% interval
 PLAIN = float(chdtri(1, 0.05))  # twice the fall in log-likelihood that bounds such an interval
 LEAST_LEAD = PLAIN / 2  # the log-likelihood that a needless parameter gains, one time in 20
-SUSPECT = 0.15  # the p-value under which an interval allows for a departure that was not freed
 CLEAR = 0.01  # the p-value under which an explanation is set aside
 REJECTED = 1e-3  # the p-value under which a check withholds `ok`
 LEAST_GAIN = 0.005  # nats per decision, under which two policies predict alike

@@ -1,14 +1,15 @@
 """Profile intervals: how far each parameter can go, with the others refitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ragirl_ray.stats.criterion import Peak, Slopes
+from ragirl_ray.stats.criterion import Effort, Peak, Slopes
 from ragirl_ray.stats.search import ascent, climb, summit
 
 CLOSE = 0.05  # to the wanted depth, as a share of it, after which one correction is enough
+BRIEF = 8  # rounds of a sketch, and refits in each
 LEVEL = 0.01  # a fall in height that counts as none
 
 
@@ -35,13 +36,20 @@ def profiled(peak: Peak, others: Sequence[Peak] = ()) -> Profile:
     """`others` are the same criterion's lower maxima. A higher point restarts the search."""
     if not (peak.criterion.effort.refits and len(peak.point)):
         return wald(peak)
-    found = _followed(peak, others)
+    found = _followed(peak, others, effort := peak.criterion.effort)
     for _ in range(3):
         if not found.higher:
             break
         others, top = [*others, found.peak], found.higher
-        found = _followed(summit(top.criterion, top.point, top) or top, others)
+        found = _followed(summit(top.criterion, top.point, top) or top, others, effort)
     return found
+
+
+def sketched(peak: Peak) -> Profile:
+    """With no restart and few rounds, which give the same ends but on a long, curved ridge."""
+    effort = peak.criterion.effort
+    brief = replace(effort, rounds=min(effort.rounds, BRIEF), refits=min(effort.refits, BRIEF))
+    return _followed(peak, (), brief) if effort.refits else wald(peak)
 
 
 def wald(peak: Peak) -> Profile:
@@ -70,10 +78,10 @@ def curve(profile: Profile, name: str) -> list[tuple[float, float]]:
     return [(value, fall) for value, fall in found if np.isfinite(fall)]
 
 
-def _followed(peak: Peak, others: Sequence[Peak]) -> Profile:
+def _followed(peak: Peak, others: Sequence[Peak], effort: Effort) -> Profile:
     """Seeks all the ends together, so that each round is one batch."""
     criterion, size, stretches = peak.criterion, len(peak.point), _stretches(peak)
-    falls, effort, highest = peak.cutoffs / stretches**2, criterion.effort, peak
+    falls, highest = peak.cutoffs / stretches**2, peak
     ends = [_End(peak, axis, sign, falls[axis], others) for sign in (-1, 1) for axis in range(size)]
     _accept_parabolas(peak, ends)
     for _ in range(min(40, effort.rounds)):

@@ -8,7 +8,10 @@ from scipy.special import expit, log_softmax, logsumexp
 import ragirl_ray
 from benchmarks import traders
 from ragirl_ray import InputError, risk
+from ragirl_ray.estimates import Estimate
 from ragirl_ray.inference import analyse
+from ragirl_ray.inference.estimators.allowance import suspected
+from ragirl_ray.model.weighting import RankDependent
 from ragirl_ray.report.summary import describe
 from ragirl_ray.risk.gamble import Gamble
 
@@ -25,7 +28,8 @@ def worth(log, aversion):
     return -np.log(log["p"] * np.exp(-aversion * log["prize"]) + 1 - log["p"]) / aversion
 
 
-def chance(log, aversion, temperature=0.4, bias=0.0, lapse=0.0, power=0.0):
+def chance(log, aversion, temperature=0.4, bias=0.0, lapse=0.0, power=0.0, prelec=1.0):
+    log = log | {"p": np.exp(-((-np.log(log["p"])) ** prelec))}
     temperature = temperature * (np.maximum(log["prize"], log["sure"]) / 5) ** power
     return lapse / 2 + (1 - lapse) * expit(
         (worth(log, aversion) - log["sure"]) / temperature + bias
@@ -53,7 +57,12 @@ def holds(row, truth):
 
 @pytest.mark.parametrize(
     ("name", "rule"),
-    [("bias:yes", {"bias": -1.0}), ("lapse", {"lapse": 0.15}), ("stake-power", {"power": 1.0})],
+    [
+        ("bias:yes", {"bias": -1.0}),
+        ("lapse", {"lapse": 0.15}),
+        ("stake-power", {"power": 1.0}),
+        ("probability-weighting", {"prelec": 0.6}),
+    ],
 )
 def test_what_the_data_call_for_is_freed_and_the_aversion_holds(name, rule):
     fits = [fit_of(lotteries(seed, aversion=0.1, **rule), **STATED) for seed in range(40)]
@@ -62,8 +71,11 @@ def test_what_the_data_call_for_is_freed_and_the_aversion_holds(name, rule):
     assert sum(holds(fit[name], *rule.values()) for fit in fits) >= 34
 
 
-def test_clean_choices_seldom_free_anything():
-    fits = [fit_of(lotteries(seed, 400, 0.1), **STATED) for seed in range(40)]
+def test_clean_choices_seldom_free_anything_or_widen_an_interval():
+    logs = [lotteries(seed, 400, 0.1) for seed in range(40)]
+    fits, named = ([fit_of(log, **STATED, free=f) for log in logs] for f in ("auto", "none"))
+    widths = [[np.ptp(fit["aversion"].ends) for fit in each] for each in (fits, named)]
+    assert np.mean(np.divide(*widths)) < 1.1
     assert sum(bool(freed(fit)) for fit in fits) <= 5
     assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 35
 
@@ -83,7 +95,8 @@ def test_the_estimates_are_those_of_a_likelihood_written_by_hand():
 
 def test_the_user_overrules_the_data():
     log = lotteries(0, bias=-1.0)
-    for options in {"free": "none"}, {"fix": {"bias:yes": 0, "lapse": 0, "stake-power": 0}}:
+    neutral = {"bias:yes": 0, "lapse": 0, "stake-power": 0, "probability-weighting": 1}
+    for options in {"free": "none"}, {"fix": neutral}:
         fit = fit_of(log, **STATED, **options)
         assert not fit.departures and fit["aversion"].low > 0
     assert holds(fit_of(log, **STATED, fix={"bias:yes": -1})["aversion"], 0)
@@ -120,6 +133,7 @@ def test_a_bias_too_weak_to_find_is_not_called_risk_aversion():
         took = np.where(rng.random(300) < chance(log, 0, bias=-1), "yes", "no")
         results.append(analyse(log | {"took": took}, **STATED)[0])
     said = [describe(each) for each in results if each.fits[0]["aversion"].low > 0]
+    assert all("the robust range of the aversion is" in text for text in said)
     assert len(said) >= 14 and sum(text.startswith("Risk averse") for text in said) <= 3
     assert (
         sum("could also be 0, given a leaning for or against option yes" in t for t in said) >= 12
@@ -148,6 +162,51 @@ def test_noise_that_grows_with_the_stakes_is_predicted_at_other_stakes(tmp_path)
     )
     expected = chance(new, found["aversion"], at_five, power=power)
     assert np.asarray(ragirl_ray.load(tmp_path).predict(new)["p_yes"]) == pytest.approx(expected)
+
+
+def test_weighting_is_predicted_but_not_copied_from_a_preference_that_has_it(tmp_path):
+    table = ragirl_ray.infer(log := lotteries(0, aversion=0.1, prelec=0.6), **STATED, out=tmp_path)
+    found = {row["parameter"]: row["estimate"] for row in table.to_pylist()}
+    aversion, temperature, prelec = map(
+        found.get, ("aversion", "temperature", "probability-weighting")
+    )
+    expected = chance(log, aversion, temperature, prelec=prelec)
+    assert np.asarray(ragirl_ray.load(tmp_path).predict(log)["p_yes"]) == pytest.approx(expected)
+    fits = analyse(lotteries(0, 600, prelec=0.6), **STATED | {"risk": ["entropic", "prospect"]})[
+        0
+    ].fits
+    assert [(f.risk, f.explains, freed(f)) for f in fits] == [
+        ("prospect", "best", []),
+        ("entropic", "worse", []),
+    ]
+
+
+@pytest.mark.parametrize("name", ["crra", "mean-variance", "mean-cvar", "shortfall", "envelope"])
+def test_any_preference_takes_the_weights_of_ranked_outcomes_for_their_chances(name):
+    inner, payoffs, named = risk.preference(name), np.array([4.0, 10, 1]), np.array([0, -1, 1])
+    values = {p.name: p.typical[1] for p in inner.parameters(("a", "b"))}
+    best, better = np.exp(-((-np.log([0.2, 0.7])) ** 0.6))
+    gamble, weighted = (
+        Gamble(payoffs, np.array(chances), 0.0, named, ("a", "b"))
+        for chances in ([0.5, 0.2, 0.3], [better - best, best, 1 - better])
+    )
+    found = RankDependent(inner=inner).index(gamble, values | {"probability-weighting": 0.6})
+    assert found == pytest.approx(inner.index(weighted, values))
+
+
+@pytest.mark.parametrize(
+    ("p_value", "ends", "allowed"),
+    [
+        (0.1, (-1.1, 0.1), True),
+        (0.5, (-1.1, 0.6), False),  # the data do not lean
+        (0.1, (-0.3, 0.03), False),  # they leave room only for a slight one
+        (0.1, (-3.3, 0.3), False),  # they are too few for a leaning to find an ordinary one
+        (0.005, (-0.3, -0.05), True),
+    ],
+)
+def test_an_interval_allows_for_a_bias_only_where_that_can_help(p_value, ends, allowed):
+    row = Estimate(parameter="bias:yes", estimate=np.mean(ends), low=ends[0], high=ends[1])
+    assert suspected("bias:yes", p_value, [row]) == allowed
 
 
 def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
@@ -285,10 +344,10 @@ def test_a_steady_book_may_owe_all_its_caution_to_a_cost_and_the_summary_says_so
     assert ruled_out.ends == pytest.approx(named.ends, rel=0.01)
 
 
-def crowd(seed, aversions, second):
+def crowd(seed, aversions, second, first=None):
     """Each person chooses under two conditions, of which `second` is the other's rule."""
     parts = [
-        lotteries([seed, person, arm], 60, aversion, **(second if arm else {}))
+        lotteries([seed, person, arm], 60, aversion, **(second if arm else first or {}))
         | {"who": np.full(60, person), "arm": np.full(60, "ab"[arm])}
         for person, aversion in enumerate(aversions)
         for arm in (0, 1)
@@ -304,6 +363,21 @@ def test_a_change_of_bias_and_noise_is_no_effect_on_aversion():
     assert holds(fit["effect:aversion:arm[T.b]"], 0)
     assert holds(fit["effect:bias:yes:arm[T.b]"], -1)
     assert holds(fit["effect:temperature:arm[T.b]"], np.log(0.7 / 0.4))
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("lapse", {"lapse": 0.15}), ("probability-weighting", {"prelec": 0.6})]
+)
+def test_a_crowd_frees_what_its_people_share(name, rule):
+    fit = fit_of(crowd(0, np.linspace(0, 0.2, 16), rule, rule), **STATED, person="who")
+    assert freed(fit) == [name] and holds(fit["aversion"], 0.1)
+    assert fit[name].verdict == "ok" and abs(fit[name].estimate - sum(rule.values())) < 0.06
+
+
+def test_a_crowd_that_discounts_is_not_averse():
+    log = shop(0, 8000, gamma=0.5)
+    fit = fit_of(log | {"who": log["episode"] % 8}, **SHOP, person="who")
+    assert freed(fit) == ["discount"] and holds(fit["discount"], 0.5) and holds(fit["aversion"], 0)
 
 
 def test_a_skewed_crowd_gives_its_median_and_a_guesser_is_flagged():

@@ -1,10 +1,12 @@
-"""Intervals that allow for the departures which the data neither call for nor rule out.
+"""Intervals that allow for a departure which a test may just have missed.
 
-One that took a departure for neutral whenever its test fell short would miss nearly every time
-that a real one went unfound.
+Holding it whenever its test fell short would miss every time that a real one went unfound, and
+allowing for each would treble the width. So an interval allows for one only where that takes its
+coverage of an ordinary departure past 90%. The robust range allows for them all.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,7 +14,43 @@ from scipy.special import ndtri
 from ragirl_ray.estimates import Departure, Estimate, Fit
 from ragirl_ray.inference.estimators.rows import spanning
 from ragirl_ray.reasons import note
-from ragirl_ray.stats.levels import SUSPECT, UPPER
+from ragirl_ray.stats.levels import CLEAR, UPPER
+
+LEANING = 0.1  # the p-value, on either side of neutral, under which the data lean that way
+
+
+class Ordinary(NamedTuple):
+    """Values of a departure that would surprise nobody."""
+
+    values: tuple[float, ...]  # one on each side of neutral that it has
+    # Of its interval, past which even a leaning would be missed about one time in four.
+    widest: float
+
+    def beside(self, row: Estimate, p_value: float) -> bool:
+        low, high = row.ends
+        leans = p_value < LEANING * len(self.values)
+        return leans and high - low < self.widest and any(low <= x <= high for x in self.values)
+
+
+ORDINARY = {
+    "bias": Ordinary((-1.0, 1.0), 2.0),
+    "stake-power": Ordinary((-1.0, 1.0), 2.0),
+    "lapse": Ordinary((0.1,), 0.2),
+    "discount": Ordinary((0.85,), 0.3),
+    "probability-weighting": Ordinary((0.6, 1 / 0.6), 1.0),
+}
+
+
+def suspected(name: str, p_value: float | None, rows: Sequence[Estimate]) -> bool:
+    """Whether it cannot be tested, or is all but called for; or else the data lean towards it,
+    leave room for an ordinary size, and are enough to tell that size from none.
+    """
+    if p_value is None or p_value < CLEAR:
+        return True
+    if not (usual := ORDINARY.get(name.partition(":")[0])):
+        return False
+    own = (r for r in rows if r.parameter == name or r.parameter.startswith(f"effect:{name}:"))
+    return any(usual.beside(row, p_value if row.p_value is None else row.p_value) for row in own)
 
 
 def allowed(fits: Sequence[Fit]) -> list[Fit]:
@@ -45,9 +83,8 @@ def _stretched(row: Estimate, other: Estimate, factor: float) -> Estimate:
     return row.model_copy(update={"low": min(ends), "high": max(ends)})
 
 
-def _suspected(departure: Departure) -> bool:
-    """It was not freed, but the data lean towards it, or it cannot be tested."""
-    return not departure.freed and (departure.p_value or 0) < SUSPECT
+def _suspected(held: Departure) -> bool:
+    return not held.freed and suspected(held.parameter, held.p_value, held.estimates)
 
 
 def _for_suspects(fit: Fit, suspects: Sequence[Departure]) -> Fit:

@@ -10,15 +10,17 @@ from functools import cached_property
 from scipy.special import chdtrc
 
 from ragirl_ray.estimates import Departure, Estimate, Fit
+from ragirl_ray.inference.estimators.allowance import suspected
 from ragirl_ray.inference.estimators.rows import rows_of
 from ragirl_ray.model import Agent
 from ragirl_ray.stats.criterion import Criterion, Peak
-from ragirl_ray.stats.levels import PLAIN, SUSPECT
+from ragirl_ray.stats.levels import PLAIN
 from ragirl_ray.stats.parabola import Parabola
-from ragirl_ray.stats.profile import profiled, wald
+from ragirl_ray.stats.profile import BRIEF, profiled, sketched, wald
 from ragirl_ray.stats.search import climb
 
 Widen = Callable[[Agent, str], Criterion]  # from an agent and the name that it has newly freed
+FINE, COARSE = 0.02, 0.25  # gains in height at which a climb stops, and a parabola takes over
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +29,18 @@ class Trial:
     narrow: Agent
     base: Peak  # the narrow agent's
     agent: Agent  # with the departure freed
-    peak: Peak
+    peak: Peak  # or within a short step of it
     scale: float = 1.0  # of the criterion
+
+    @cached_property
+    def top(self) -> Peak:
+        """The peak of the parabola that the criterion has there."""
+        return Parabola.around(self.peak)
 
     @property
     def gain(self) -> float:
         """Twice the rise in the criterion."""
-        return max(2 * self.scale * (self.peak.height - self.base.height), 0)
+        return max(2 * self.scale * (self.top.height - self.base.height), 0)
 
     @cached_property
     def p_value(self) -> float:
@@ -42,12 +49,18 @@ class Trial:
         return self.tail(self.gain * PLAIN / cutoff)
 
     @cached_property
+    def rough(self) -> list[Estimate]:
+        """Wald's intervals, kept within a limit that the departure starts from."""
+        return rows_of(self.agent, (profiled if self.one_sided else wald)(self.top))
+
+    @cached_property
     def rows(self) -> list[Estimate]:
-        """The intervals are profiled if the fit's own will rest on them, and else approximated."""
-        if self.p_value < SUSPECT:
-            return rows_of(self.agent, profiled(self.peak))
-        near = profiled(Parabola.around(self.peak)) if self.one_sided else wald(self.peak)
-        return rows_of(self.agent, near)
+        """The intervals are profiled if the fit's own will rest on them."""
+        if not suspected(self.name, self.p_value, self.rough):
+            return self.rough
+        criterion = self.peak.criterion
+        top = Peak(criterion, climb(criterion, self.peak.at, rounds=BRIEF)[0])
+        return rows_of(self.agent, sketched(top))
 
     @property
     def one_sided(self) -> bool:
@@ -94,10 +107,11 @@ def _climbed(agent: Agent, name: str, criterion: Criterion, base: Peak) -> Peak 
     """
     parameter, found = agent.parameters[name], None
     neutral = base.values[parameter.like] if parameter.like else parameter.neutral
-    for value in dict.fromkeys([parameter.typical[0]] * (neutral in parameter.limits) + [neutral]):
+    limited = neutral in parameter.limits
+    for value in dict.fromkeys([parameter.typical[0]] * limited + [neutral]):
         start = criterion.space.point(base.values | {name: value})
-        at = climb(criterion, criterion.slopes(start[None], base.at.solutions), tolerance=0.02)[0]
-        found = Peak(criterion, at)
+        at = criterion.slopes(start[None], base.at.solutions)
+        found = Peak(criterion, climb(criterion, at, tolerance=FINE if limited else COARSE)[0])
         if found.height > base.height - 0.1:
             return found
     return None

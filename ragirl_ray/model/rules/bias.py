@@ -1,9 +1,8 @@
 """A constant on an option's logit, whatever the option pays."""
 
 import numpy as np
-from scipy.special import log_softmax
 
-from ragirl_ray.model.rules.offer import Offer
+from ragirl_ray.model.rules.offer import Offer, normalised
 from ragirl_ray.risk import Parameter
 from ragirl_ray.risk.interface import Values
 
@@ -20,4 +19,5 @@ def applied(logs: np.ndarray, offer: Offer, values: Values) -> tuple[np.ndarray,
     if not any(f"bias:{label}" in values for label in offer.labels):
         return logs, 1.0
     biases = (np.atleast_1d(values.get(f"bias:{label}", 0.0)) for label in offer.labels)
-    return log_softmax(logs + np.stack(np.broadcast_arrays(*biases), -2), -2), 1.0
+    tilted = logs + np.stack(np.broadcast_arrays(*biases), -2)
+    return normalised(tilted), 1.0

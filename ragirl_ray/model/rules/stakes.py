@@ -4,10 +4,9 @@ At a power of 1, options are compared as shares of their range, as in contextual
 """
 
 import numpy as np
-from scipy.special import log_softmax
 
 from ragirl_ray.mdp import FiniteMDP
-from ragirl_ray.model.rules.offer import Offer
+from ragirl_ray.model.rules.offer import Offer, normalised
 from ragirl_ray.risk import Parameter
 from ragirl_ray.risk.interface import Values
 
@@ -28,7 +27,7 @@ def applied(
     sizes = of_states(offer.task, offer.states)[:, None] / values[UNIT.name]
     factors = (np.where(sizes > 0, sizes, 1) ** -np.asarray(values[POWER.name]))[:, None]
     with np.errstate(all="ignore"):
-        return log_softmax(logs * factors, -2), factors
+        return normalised(logs * factors), factors
 
 
 def of_states(task: FiniteMDP, states: np.ndarray | slice) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.special import log_expit, softmax
 from ragirl_ray.inference.estimators.population.coefficients import Coefficients
 from ragirl_ray.inference.estimators.population.gibbs import Chains, marginals, sample
 from ragirl_ray.inference.estimators.population.held_out import left_out
-from ragirl_ray.inference.estimators.population.integration import integrate
+from ragirl_ray.inference.estimators.population.integration import Integration
 from ragirl_ray.inference.estimators.population.sites import Block, Normal, Sites, at_modes, refined
 from ragirl_ray.inference.estimators.population.summary import shortest
 
@@ -70,7 +70,7 @@ def test_a_population_whose_centre_has_no_chooser_is_known_to_have_strayed(edge,
 
     counts = np.tile(40 * softmax([-1.0, 0]), (8, 1))
     block = Block(slice(0, 8), np.arange(8), counts, solve)
-    assert integrate(lambda _: [block], np.ones((8, 1, 1)), 1, 1, 320).strayed == strayed
+    assert Integration(lambda _: [block], np.ones((8, 1, 1)), 320).finished(1, 1).strayed == strayed
 
 
 def test_nobody_is_thrown_along_a_curved_ridge():

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 from scipy.special import softmax
 
-from benchmarks import studies
+from benchmarks import limits, studies
 from ragirl_ray import simulate
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
-from ragirl_ray.inference.estimators.population import Population, fitting, integration
+from ragirl_ray.inference.estimators.population import Population, hierarchy, integration
 
 PLAIN = {"centres": studies.CENTRES * [1, 1, 1, 0, 0], "spreads": studies.SPREADS * [1, 1, 1, 0, 0]}
 BETS = {"options": {1: [{"chance": 0.5, "pays": "gain"}, {"pays": -1}], 0: [{"pays": 0}]}}
@@ -127,7 +127,7 @@ def test_people_who_make_no_mistakes_have_an_aversion_but_no_temperature():
 
 
 def test_a_fit_that_is_stopped_while_it_still_moves_is_withheld(monkeypatch):
-    monkeypatch.setattr(integration, "EFFORTS", ())
+    monkeypatch.setattr(integration._Rounds, "_sampled", lambda _, state, effort: state)
     fit = flawless()
     (finding,) = (each for each in fit.findings if each.code == "optimiser")
     assert {"aversion", "spread:aversion"} <= set(finding.parameters)
@@ -235,13 +235,23 @@ def test_too_few_people_for_the_question_give_no_estimate(people, options, cause
     assert fit["aversion"].estimate is None and cause in " ".join(fit.notes)
 
 
+def test_an_aversion_that_the_task_leaves_open_does_not_carry_the_weights_away():
+    """Pooled, these managers fit a little better at a vast aversion than at their own, of 0."""
+    fit = analyse(limits.buses(30, 1000), risk="entropic", **limits.BUSES)[0].fits[0]
+    assert fit["aversion"].verdict == "not identified" and near(fit["weight:theta11"], 2.6 / 9.8)
+    assert near(fit["spread:weight:theta11"], 0.075) and fit["weight:theta11"].low > 0.2
+
+
 def test_a_bias_that_the_task_confounds_is_not_fitted_to_people(monkeypatch):
     """A bias against replacing an engine is all but the same as a higher cost of replacing it."""
     plan = {"task": "buses", "gamma": 0.9, "risk": "entropic"}
     truth = {"weight:RC": 4, "weight:theta11": 20, "temperature": 1}
     log = simulate(set=truth, episodes=4, steps=200, **plan)
-    freed, solution = [], fitting._solution
-    monkeypatch.setattr(fitting, "_solution", lambda *a: freed.append(a[3:]) or solution(*a))
+    begun, begin = [], hierarchy.Integration
+    monkeypatch.setattr(hierarchy, "Integration", lambda *a: begun.append(a) or begin(*a))
     (fit,) = analyse(log, action="action", person="episode", fix={"aversion": 0}, **plan)[0].fits
-    assert freed == [()] and [(d.parameter, d.freed) for d in fit.departures] == [("bias:1", False)]
+    assert len(begun) == 1 and {d.parameter: d.freed for d in fit.departures} == {
+        "bias:1": False,
+        "lapse": False,
+    }
     assert fit["temperature"].low < 1 / 4 < fit["temperature"].high < np.inf

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.estimates import Departure, Fit
@@ -24,6 +25,10 @@ from ragirl_ray.stats.profile import profiled
 # From the positions, and the part of them that the observed signals leave unexplained, to a
 # feature [decision, action] and its slope in the position.
 Cost = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+# A cost moves the estimate one way, so the interval can miss it at one end only, and that end may
+# take the whole 5% (Imbens and Manski 2004). This is the share of a two-sided cutoff that it needs.
+ONE_SIDED = float(chdtri(1, 0.1)) / PLAIN
 
 COSTS: dict[str, Cost] = {
     "holding": lambda held, _: (-(held**2), -2 * held),
@@ -78,5 +83,6 @@ def _widened(base: Peak, name: str) -> Parabola:
         for axis in wide.space.axes
     )
     cutoffs = np.insert(base.cutoffs, wide.space.names.index(name), base.cutoffs.max(initial=PLAIN))
+    cutoffs = cutoffs * ONE_SIDED
     at = wide.slopes(wide.space.point(base.values)[None])
-    return Parabola(replace(wide.space, axes=axes), at, cutoffs)
+    return Parabola(replace(wide.space, axes=axes), at, lambda: cutoffs)

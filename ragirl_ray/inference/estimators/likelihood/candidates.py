@@ -186,7 +186,8 @@ def _agents(study: Study, preference: Preference) -> list[Agent]:
     ):
         return by_decision
     blind = [False, True][: 1 + ((study.task.horizon or 1) > 1 and not study.stated)]
-    return by_decision + [Agent(problem, preference, "episode", each) for each in blind]
+    by_episode = (Agent(problem, preference, "episode", each) for each in blind)
+    return by_decision + [each for each in by_episode if each.possible]
 
 
 def _hints(

@@ -20,15 +20,13 @@ from ragirl_ray.inference.estimators.rows import profile_of, with_intervals
 from ragirl_ray.inference.estimators.solution import Solution
 from ragirl_ray.risk import Preference
 from ragirl_ray.stats.comparison import HeldOut, calibration
-from ragirl_ray.steps import counted
 
 
 def solutions(study: Study, preferences: Sequence[Preference]) -> list[Solution]:
     """Without `preferences`, those that the task can tell apart are tried."""
     groups, notes = tried(study, preferences)
     if study.problem.auto:
-        named = counted(groups, lambda each: f"departures from {each[0].agent.preference.label}")
-        groups = [departed(each) for each in named]
+        groups = departed(groups)
     groups = [[c for c in each if c.height > each[0].height - FAR_BEHIND] for each in groups]
     best = max((c for each in groups for c in each), key=lambda c: c.held_out.sum())
     flexible = yardstick(study, best.unseen.logs)

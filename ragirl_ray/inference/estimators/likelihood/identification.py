@@ -34,7 +34,7 @@ def identified(
     own, held = {name: agent.parameters[name].neutral for name in names}, {}
     if "aversion" in own and agent.scope == "decision" and certain(study.task):
         held["aversion"] = Held.CERTAIN
-    if "weighting" in own and _even_odds(study):
+    if "weighting" in own and even_odds(study):
         held["weighting"] = Held.EVEN_ODDS
         held |= dict.fromkeys(own.keys() & {"elevation"}, Held.EVEN_ODDS)
     if _mixed_alone(study.pilot):
@@ -83,7 +83,7 @@ def _possible(task: FiniteMDP) -> np.ndarray:
     return (task.probabilities > 0) & task.allowed[..., None]
 
 
-def _even_odds(study: Study) -> bool:
+def even_odds(study: Study) -> bool:
     """Counted odds may be four standard errors from even."""
     chances = study.task.probabilities
     slack = 2 / np.sqrt(study.counted.tries[..., None] + 1) if study.counted else 1e-9

@@ -80,6 +80,11 @@ class Study:
             return self
         return replace(self, task=task, problem=problem)
 
+    @cached_property
+    def stakes_vary(self) -> bool:
+        sizes = stakes.of_states(self.task, self.choices.states)
+        return not np.allclose(sizes / self.problem.stake, 1)
+
     @property
     def stated(self) -> bool:
         return self.source == "stated"

@@ -1,7 +1,7 @@
 """The log-likelihood of some choices under a task's exact chooser, with its slopes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +27,8 @@ class Surface(Criterion):
     study: Study
     agent: Agent
     space: Space
+    # Of the last single point, which is most often where a climb ends.
+    _latest: list[Scores] = field(default_factory=list, init=False)
 
     @property
     def effort(self) -> Budget:  # type: ignore[override]
@@ -82,6 +84,9 @@ class Surface(Criterion):
 
     def slopes(self, points: np.ndarray, starts: Starts = None) -> Slopes:
         counts, parts = self.study.choices.totals, self._parts(points, starts, points.shape[1] + 1)
+        if len(points) == 1:
+            self._latest[:] = [self.scores(points.copy(), starts)]
+            return self._latest[0].of(counts)
         return Slopes.joined(self.scores(*part).of(counts) for part in parts)
 
     def negligible(self, heights: np.ndarray) -> float:
@@ -89,7 +94,8 @@ class Surface(Criterion):
         return 0.0 if self.study.stated else 1e-3 * (self.study.expected_height - heights.max())
 
     def details(self, peak: Peak) -> Scores:
-        return self.scores(peak.at.points, peak.at.solutions)
+        known = (each for each in self._latest if np.array_equal(each.points, peak.at.points))
+        return next(known, None) or self.scores(peak.at.points, peak.at.solutions)
 
     def cutoffs(self, peak: Peak) -> np.ndarray:
         def believing(odds: np.ndarray) -> np.ndarray:

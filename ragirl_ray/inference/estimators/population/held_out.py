@@ -13,6 +13,7 @@ from ragirl_ray.inference.estimators.population.sites import Block
 from ragirl_ray.mdp import FiniteMDP
 
 LEAST = 1e-70  # of a held-out chance
+LAPSES = 0, *np.geomspace(1e-3, 0.25, 9)  # the shares that are tried
 MOST_KINDS = 10_000  # for the flexible policy
 
 
@@ -49,6 +50,13 @@ class LeftOut:
         """[person]: that of choosing at random."""
         allowed = task.allowed[self.states]
         return self.by_person(allowed / allowed.sum(1, keepdims=True))
+
+    def lapsing(self, task: FiniteMDP) -> float:
+        """The most that a share of random choices would add to the log-likelihood."""
+        at_random = 1 / task.allowed[self.states].sum(1)
+        taken, made = self.counts.argmax(1), self.counts.sum(1)
+        own = np.maximum(self.chances[np.arange(len(taken)), taken], LEAST)
+        return max(float(made @ np.log1p(share * (at_random / own - 1))) for share in LAPSES)
 
     def yardstick(self, task: FiniteMDP) -> tuple[np.ndarray, Yardstick]:
         """[person], for a sample of the choices: their log-likelihood under the fit; and under the

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,9 +16,10 @@ from ragirl_ray.inference.estimators.population.model import MOST_TYPES
 from ragirl_ray.inference.estimators.population.sites import Block, Normal, Sites, at_modes, refined
 from ragirl_ray.stats.comparison import clearly
 
-EFFORTS = 1, 1, 1, 1, 2, 2, 2, 2, 4, 4, 4, 4  # each round's draws, as a multiple of the first's
+EFFORTS = 1, 1, 1, 2, 2, 2, 2, 4, 4, 4, 4  # each later round's draws, as a multiple of the first's
 NEAR, SETTLED = 0.3, 0.1  # moves that end the climbs, and the rounds: see `_Rounds._next`
 SWEEPS, KEPT = 8, 2048  # of the chains in a round; and draws behind the intervals
+SPARED = 8  # one block in so many is enough to tell that the centre has strayed
 FEWEST = 3  # people for each type, on average, for the data to choose that many types
 
 Blocks = Callable[[int], Iterable[Block]]  # everybody's choices, given the number of draws
@@ -45,32 +48,52 @@ class Integral:
         return float(marginals(self.sites, self.posterior.design, at).sum())
 
 
-def integrate(
-    blocks: Blocks, design: np.ndarray, centres: int, types: int | Literal["auto"], choices: float
-) -> Integral:
+class Integration:
     """`design` is [person, dimension, coefficient], and everybody together made so many choices."""
-    (people, size, _), rng = design.shape, np.random.default_rng(0)
-    # More choices make a posterior more nearly Gaussian, so it needs fewer draws; and narrower,
-    # so draws cannot travel far, and its mode must be climbed to.
-    needed = 2 ** round(np.log2(np.clip(32_768 * people / choices, 32, 256)))
-    fewest = max(32, 2 ** round(np.log2(8 * size)))
-    draws, chains = max(needed, fewest), int(np.clip(3_200 // people, 16, 64))
-    rounds = _Rounds(blocks, 6 if needed < 256 else 1, max(draws // 4, fewest), rng)
-    wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
-    sites = at_modes(blocks(size + 1), wide, wide.mean)
-    first = sample(sites, design[None], Chains.starting(design[None], chains), SWEEPS, rng)
-    state = single = rounds.settled(sites, first)
-    if types == "auto":
-        state = rounds.with_more_types(state, centres)
-    elif types > 1:
-        state = rounds.settled(state.sites, mixture(*state[:2], centres, types, rng))
-    (sites, before, move, strayed), chances = state, []
-    sites = refined(
-        blocks(draws), sites, before.prior, draws, lambda *seen: chances.append(left_out(*seen))
-    )
-    after = sample(sites, before.design, before.last, KEPT * 4 // (3 * chains), rng)
-    drifts = _drifts(before, after) * (move > SETTLED)
-    return Integral(sites, after, np.concatenate(chances), drifts, strayed or single.strayed)
+
+    def __init__(
+        self, blocks: Blocks, design: np.ndarray, choices: float, starts: np.ndarray | float = 0.0
+    ) -> None:
+        people, size, _ = design.shape
+        self.starts = np.broadcast_to(starts, (people, size))  # of each person's first climb
+        # More choices make a posterior more nearly Gaussian, so it needs fewer draws; and narrower,
+        # so draws cannot travel far, and its mode must be climbed to.
+        needed = 2 ** round(np.log2(np.clip(32_768 * people / choices, 32, 256)))
+        fewest = max(32, 2 ** round(np.log2(8 * size)))
+        self.design, self.draws = design[None], max(needed, fewest)
+        self.chains, climbs = int(np.clip(3_200 // people, 16, 64)), 6 if needed < 256 else 1
+        self.rounds = _Rounds(
+            blocks, climbs, max(self.draws // 4, fewest), np.random.default_rng(0)
+        )
+
+    @cached_property
+    def rough(self) -> State:
+        """After one round of sampled sites, when the centres and effects have all but settled."""
+        (_, people, size, _), rounds = self.design.shape, self.rounds
+        wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
+        sites = at_modes(rounds.blocks(size + 1), wide, self.starts)
+        chains = Chains.starting(self.design, self.chains)
+        return rounds.begun(sites, sample(sites, self.design, chains, SWEEPS, rounds.rng))
+
+    def finished(self, centres: int, types: int | Literal["auto"]) -> Integral:
+        rounds, draws, rng = self.rounds, self.draws, self.rounds.rng
+        state = single = rounds.settled(self.rough)
+        if types == "auto":
+            state = rounds.with_more_types(state, centres)
+        elif types > 1:
+            mixed = mixture(*state[:2], centres, types, rng)
+            state = rounds.settled(rounds.begun(state.sites, mixed))
+        (sites, before, move, strayed), chances = state, []
+        sites = refined(
+            rounds.blocks(draws),
+            sites,
+            before.prior,
+            draws,
+            lambda *seen: chances.append(left_out(*seen)),
+        )
+        after = sample(sites, before.design, before.last, KEPT * 4 // (3 * self.chains), rng)
+        drifts = _drifts(before, after) * (move > SETTLED)
+        return Integral(sites, after, np.concatenate(chances), drifts, strayed or single.strayed)
 
 
 def _drifts(before: Posterior, after: Posterior) -> np.ndarray:
@@ -92,23 +115,28 @@ class _Rounds:
     draws: int  # in the first rounds
     rng: np.random.Generator
 
-    def settled(self, sites: Sites, posterior: Posterior) -> State:
-        """Rounds of Laplace's sites, which can travel far, and then of exact, sampled ones."""
+    def begun(self, sites: Sites, posterior: Posterior) -> State:
+        """Rounds of Laplace's sites, which can travel far, and the first of exact, sampled ones."""
         state, size = State(sites, posterior), sites.slope.shape[1]
         for _ in range(self.climbs):
             prior, starts = state.posterior.prior, state.posterior.people.mean
             state = self._next(state, at_modes(self.blocks(size + 1), prior, starts))
             if state.move < NEAR:
                 break
+        return self._sampled(state, 1)
+
+    def settled(self, state: State) -> State:
         for effort in EFFORTS:
-            draws = effort * self.draws
-            sites = refined(self.blocks(draws), state.sites, state.posterior.prior, draws)
-            if effort > 1:  # what has not settled by now is likely to be swinging to and fro
-                sites = sites.halfway_to(state.sites)
-            state = self._next(state, sites)
             if state.move < SETTLED:
                 break
+            state = self._sampled(state, effort)
         return state
+
+    def _sampled(self, state: State, effort: int) -> State:
+        draws = effort * self.draws
+        sites = refined(self.blocks(draws), state.sites, state.posterior.prior, draws)
+        # What has not settled by then is likely to be swinging to and fro.
+        return self._next(state, sites.halfway_to(state.sites) if effort > 1 else sites)
 
     def with_more_types(self, best: State, centres: int) -> State:
         """One more, for as long as that clearly helps to predict a held-out person.
@@ -120,7 +148,7 @@ class _Rounds:
             proposed = mixture(best.sites, single, centres, types, self.rng)
             if not clearly(proposed.held_out - to_beat):
                 break
-            tried = self.settled(best.sites, proposed)
+            tried = self.settled(self.begun(best.sites, proposed))
             if not clearly((scores := self._held_out(tried)) - to_beat):
                 break
             best, to_beat = tried, scores
@@ -140,8 +168,7 @@ class _Rounds:
         spread = scipy.stats.median_abs_deviation(after - before, scale="normal")
         move = spread / np.sqrt(coefficients + size * (size + 1) / 2)
         posterior = sample(sites, design, chains, SWEEPS, self.rng)
-        undefined = [
-            block.undefined(posterior.prior.mean[block.people]) for block in self.blocks(1)
-        ]
+        centres, some = posterior.prior.mean, islice(self.blocks(SPARED), None, None, SPARED)
+        undefined = [block.undefined(centres[block.people]) for block in some]
         strayed = state.strayed or np.concatenate(undefined).mean() > 0.5
         return State(sites, posterior, float(move), bool(strayed))

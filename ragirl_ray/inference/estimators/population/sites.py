@@ -6,15 +6,19 @@ standard units, in which the pooled fit is 0 and a large difference between peop
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import chdtri, logsumexp, softmax
 
+from ragirl_ray.stats.criterion import Criterion, Effort, Slopes
+from ragirl_ray.stats.search import climb
+from ragirl_ray.stats.space import Axis, Space
+
 STEP = 1e-4  # of a finite difference
 LEAST_LOG = -1e4  # stands for the log of an impossible choice, and for one that is undefined
-MOST_STEPS, CLOSE = 30, 0.5  # of a climb; and the squared standard errors left at its end
 FURTHEST = 3.0  # standard errors, from a person's posterior to their site's peak: see `_matched`
 
 
@@ -120,55 +124,61 @@ def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def at_modes(blocks: Iterable[Block], prior: Normal, starts: np.ndarray) -> Sites:
     """Laplace's approximation. A search begins at its start or the prior mean, if better."""
     precision = np.linalg.inv(prior.covariance)
-    found = [
-        _climb(block, prior.mean[block.people], precision[block.people], starts[block.people])
+    at = Slopes.joined(
+        _Posteriors(block, prior.mean[block.people], precision[block.people]).modes(
+            starts[block.people]
+        )
         for block in blocks
-    ]
-    return Sites.around(*map(np.concatenate, zip(*found, strict=True)))
+    )
+    pull = times(precision, at.points - prior.mean)
+    values = at.heights + np.vecdot(at.points - prior.mean, pull) / 2
+    return Sites.around(at.points, values, at.gradients + pull, at.informations - precision)
 
 
-def _climb(
-    block: Block, mean: np.ndarray, precision: np.ndarray, start: np.ndarray
-) -> list[np.ndarray]:
-    """Fisher scoring for everybody in the block at once: points, values, scores and informations.
-
-    A step that falls is followed by one more before it is taken back and shortened. That is how a
-    narrow, curved ridge is climbed.
+@dataclass(frozen=True, eq=False)
+class _Posteriors(Criterion):
+    """Those of a block's people, each with their own normal prior. A point's `solutions` hold its
+    person's place, since a climb asks only for those who still move.
     """
 
-    def visit(points: np.ndarray) -> list[np.ndarray]:
-        value, *slopes = block.slopes(points)
-        height = value - np.vecdot(points - mean, times(precision, points - mean)) / 2
-        return [height, points, value, *slopes]
+    block: Block
+    mean: np.ndarray
+    precision: np.ndarray
 
-    def ascent(at: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        _, points, _, score, information = at
-        pull = score - times(precision, points - mean)
-        step = np.linalg.solve(information + precision, pull[..., None])[..., 0]
-        return step / np.maximum(np.abs(step).max(1, keepdims=True), 1), np.vecdot(step, pull)
+    effort = Effort(tolerance=0.1, rounds=30, refits=0)
 
-    def either(
-        first: np.ndarray, one: list[np.ndarray], other: list[np.ndarray]
-    ) -> list[np.ndarray]:
-        return [np.where(first, a.T, b.T).T for a, b in zip(one, other, strict=True)]
+    @cached_property
+    def space(self) -> Space:  # type: ignore[override]
+        return Space((Axis("", 1.0, reach=np.inf),) * self.mean.shape[1], {})
 
-    best = visit(mean)
-    if (start != mean).any():
-        other = visit(start)
-        best = either(other[0] > best[0], other, best)
-    lost = np.all(best[-1] == 0, (1, 2))  # no information: their chooser is undefined there
-    if lost.any():  # the pooled fit's never is
-        best = either(lost, visit(0 * mean), best)
-    at, lengths, trying = best, np.ones(len(mean)), np.zeros(len(mean), bool)
-    for _ in range(MOST_STEPS):
-        if (lengths * ascent(best)[1]).max() < CLOSE:
-            break
-        at = visit(at[1] + np.where(trying, 1, lengths)[:, None] * ascent(at)[0])
-        better = at[0] > best[0]
-        lengths = np.where(better, np.minimum(2 * lengths, 1), lengths / np.where(trying, 4, 1))
-        best, trying = either(better, at, best), ~better & ~trying
-        at = either(trying, at, best)
-    return best[1:]
+    def modes(self, starts: np.ndarray) -> Slopes:
+        if (starts != self.mean).any():
+            other, own = self._heights(np.stack([self.mean, starts], 1)).T
+            starts = np.where((own > other)[:, None], starts, self.mean)
+        at = self.slopes(starts)
+        # With no information, their chooser is undefined there. The pooled fit's, at 0, never is.
+        if (lost := (at.informations == self.precision).all((1, 2))).any():
+            at = self.slopes(np.where(lost[:, None], 0, starts))
+        return climb(self, at)[0]
+
+    def slopes(self, points: np.ndarray, starts: np.ndarray | None = None) -> Slopes:
+        places, every = np.arange(len(self.mean))[:, None], self.mean.copy()
+        asked = (places if starts is None else starts)[:, 0]
+        every[asked] = points
+        values, scores, informations = self.block.slopes(every)
+        pull = times(self.precision, every - self.mean)
+        heights = values - np.vecdot(every - self.mean, pull) / 2
+        return Slopes(every, heights, scores - pull, informations + self.precision, places).take(
+            asked
+        )
+
+    def _heights(self, points: np.ndarray) -> np.ndarray:
+        """[person, draw]"""
+        moves, block = points - self.mean[:, None], self.block
+        return (
+            block.log_likelihood(block.log_policy(points))
+            - np.vecdot(moves @ self.precision, moves) / 2
+        )
 
 
 Visitor = Callable[[Block, np.ndarray, np.ndarray], None]

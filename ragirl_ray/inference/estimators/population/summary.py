@@ -29,6 +29,11 @@ class Summary:
 
     @cached_property
     def estimates(self) -> list[Estimate]:
+        return [*self.means, *self._spreads()]
+
+    @cached_property
+    def means(self) -> list[Estimate]:
+        """The centres and effects."""
         held, types = self.layout.held, len(self._order)
         rows = [
             held_at(name, held[name]) if name in held else self._centre(name, name)
@@ -36,7 +41,7 @@ class Summary:
             if name in held or types == 1
         ]
         rows += self._types() if types > 1 else self._levels()
-        return [*rows, *map(self._effect, self.layout.effects), *self._spreads()]
+        return [*rows, *map(self._effect, self.layout.effects)]
 
     def people(self, labels: Sequence[str]) -> list[Person]:
         posterior, dimensions = self._posterior, self.layout.dimensions
