@@ -1,5 +1,6 @@
 """The critic's gradients against enumeration, its noise against the jackknife, and its limits."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -66,12 +67,9 @@ def test_every_trace_gives_the_enumerated_gradient(watched):
         slopes = enumeration.gradient(risk, 0.5, *enumeration.small_world(0))
         expected = np.append(slopes, slopes.sum()) @ ladder[0].directions.vectors
         assert len(ladder) == 3
-        if risk in (
-            "entropic",
-            "mean-cvar",
-        ):  # forecasts take these few returns for normal
-            assert all(agreement(each, ladder[-1], at, 0.1) < 1e-4 for each in ladder[:-1])
-            ladder = ladder[-1:]
+        if risk in ("entropic", "mean-cvar"):  # forecasts take these few returns for normal
+            assert agreement(ladder[0], ladder[-1], at, 0.1) < 1e-4
+            ladder = [each for each in ladder if agreement(each, ladder[-1], at, 0.1) > 0.01]
         for moments in ladder:
             assert distance(moments, at, expected) < 6 < distance(moments, at) / 10, risk
 
@@ -149,6 +147,27 @@ def test_a_state_that_hides_what_is_owed_falls_back_on_the_return():
     assert trusted(ladder, PROBLEM) is ladder[-1]
     assert distance(ladder[-1]) < 2.5 and distance(ladder[0]) > 10
     assert trusted(ladder, PROBLEM, tail=0.5) is None
+
+
+def test_what_is_owed_for_one_step_needs_only_the_next_trace():
+    """No action moves the state here, and each is paid a step late, which the state hides."""
+    task = replace(TASK, probabilities=np.full_like(TASK.probabilities, 1 / TASK.states))
+    policy = mdp.solve(task, goal_of("mean-variance", 0.0), stationary=True)
+    episodes = episodes_of(policy, 5_000, task)
+    kept = (episodes.steps == task.horizon - 1)[:, None]
+    late = episodes.features * kept + np.roll(episodes.features * ~kept, 1, 0) / GAMMA
+    (ladder,) = ladders(replace(episodes, features=late), policy, "mean-variance")
+    at = replace(TRUTH, aversion=0.0)
+    assert distance(ladder[0], at) > 10 and distance(ladder[1], at) < 2.5
+    assert np.sum(ladder[1].noise(at) ** 2) < 0.8 * np.sum(ladder[-1].noise(at) ** 2)
+
+
+def test_a_critic_that_saves_little_is_not_used():
+    policy = expert("mean-variance")
+    (ladder,) = ladders(episodes_of(policy, 5_000), policy, "mean-variance")
+    twin = copy(ladder[-1])
+    assert trusted([twin, ladder[-1]], PROBLEM) is ladder[-1]
+    assert trusted(ladder, PROBLEM) is not ladder[-1]
 
 
 @pytest.mark.parametrize("risk", ["mean-variance", "mean-volatility"])

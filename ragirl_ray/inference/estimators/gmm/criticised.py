@@ -13,7 +13,8 @@ from ragirl_ray.inference.estimators.gmm.lstd import Steps
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums, Weigh, products
 from ragirl_ray.inference.evidence.odds.states import horizon_of
 
-TRACES = 0.0, 0.6, 0.85, 0.95  # and 1. Each looks about 2.5 times as far ahead as the one before
+TRACES = 0.3, 0.8, 0.95  # between 0 and 1. Each looks about three times as far ahead as the last
+CURVES_TRACE = 0.6  # the least for their next step, since their forecasts are never exact
 FITTED_NUMBERS = 600_000  # rows that the critic is fitted to, times the features and two more
 BATCH_ROWS, BASIS_ROWS = 12_000, 10_000
 ROWS_PER_COEFFICIENT, MOST_COEFFICIENTS = 50, 360
@@ -68,7 +69,7 @@ class Criticised(Reducer):
                 batches.append(_batch(plain, basis, batch, log_probs))
                 scores.append(batch.by_step(own))
         critic = Critic(batches, plain.gamma, features * (False in plain.kinds))
-        pulls = {trace: critic.pulls(scores, trace) for trace in _traces(basis, int(longest))}
+        pulls = {trace: critic.pulls(scores, trace) for trace in _traces(int(longest))}
         return cls(**vars(plain), basis=basis, critic=critic, pulls=pulls)
 
     def ladder(self, sums: Sums) -> list[Sums]:
@@ -79,10 +80,17 @@ class Criticised(Reducer):
         equations = equations.reshape(blocks, *self.basis.shape, width)
         pairs = zip(columns, self.pulls.values(), strict=True)
         columns = [own + corrections(pulls, equations) for own, pulls in pairs]
-        if (curves := self.critic.curves) and 0 in self.pulls:  # their forecasts are never complete
+        curves, rungs = self.critic.curves, list(zip(self.pulls, columns, strict=True))[1:]
+        # An action tells most on the next state, and so does a critic's error about it. So the
+        # next temporal difference counts in full, and a trace fades only those after it.
+        for trace, own in rungs:
+            own += (1 / trace - 1) * (own - columns[0])
+        if rungs and not self.basis.complete:
+            del columns[0]  # its bias would matter long before a test could find it
+        elif rungs and curves:
             last = self.critic.of_means.shape[-1]
             theirs = np.s_[..., last - len(curves.mixing) : last]
-            columns[0][theirs] = columns[1][theirs]
+            columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]
         return [replace(sums, columns=each, totals=totals, curves=curves) for each in columns]
 
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
@@ -117,14 +125,10 @@ class Criticised(Reducer):
         slopes[..., entropies] -= ((scores * visits) @ scores.T)[..., None]
 
 
-def _traces(basis: Basis, longest: int) -> list[float]:
-    """The lowest that is safe, those that look well short of an episode's end, and 1.
-
-    At 0, a basis that is not complete has a bias that matters long before a test can find it.
-    """
-    first, *rest = TRACES if basis.complete else TRACES[1:]
+def _traces(longest: int) -> list[float]:
+    """0, those that look well short of an episode's end, and 1."""
     ahead = max(0.6 * longest, min(longest, 3))
-    return [first] * (longest > 1) + [t for t in rest if 1 / (1 - t) < ahead] + [1.0]
+    return [0.0] * (longest > 1) + [t for t in TRACES if 1 + 1 / (1 - t) < ahead] + [1.0]
 
 
 def _batch(plain: Reducer, basis: Basis, batch: Episodes, log_probs: np.ndarray) -> Batch:

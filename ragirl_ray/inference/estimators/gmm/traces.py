@@ -1,18 +1,21 @@
 """How far a critic can be trusted: Hausman's test between its traces."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import fdtrc
 
 from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.inference.estimators.gmm.roots import Root, rounding
 from ragirl_ray.inference.estimators.gmm.search import searched
 from ragirl_ray.model import Problem
 from ragirl_ray.stats.levels import CLEAR
 
 TOLERANCE = 0.1  # the squared bias that is let pass, as a share of the variance
 NEXT = 0.1  # the level of the test against the next trace, which costs little to move to
+LEAST_SAVING = 2  # the factor in aversion's variance that is worth a bias which the tests miss
 
 
 def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> Moments | None:
@@ -28,7 +31,27 @@ def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> M
     chosen = next(each for i, each in enumerate(ladder, 1) if _agrees(each, ladder[i:], at))
     if tail and agreement(chosen, ladder[0], at, TOLERANCE / tail**2) < CLEAR:
         return None
-    return chosen
+    return chosen if _worthwhile(chosen, ladder[-1], root) else ladder[-1]
+
+
+def _worthwhile(moments: Moments, unbiased: Moments, root: Root) -> bool:
+    """The tests spread their power over every direction, and often miss a bias of a standard
+    error in one. So a critic that saves little is not used.
+    """
+    gradient, names = root.gradient, root.gradient.space.names
+    if "aversion" not in names:
+        return True
+    slopes, floor = (
+        gradient.sloped(gradient.around(root.point))[1],
+        rounding(gradient.terms(root.point)),
+    )
+
+    def variance(each: Moments) -> float:
+        noise = replace(gradient, moments=each).noise(gradient.at(root.point))
+        influences = np.linalg.pinv(slopes @ floor.whitener(noise.T @ noise).T)
+        return float(np.sum(influences[:, names.index("aversion")] ** 2))
+
+    return not variance(unbiased) < LEAST_SAVING * variance(moments)
 
 
 def _agrees(moments: Moments, later: Sequence[Moments], at: Parameters) -> bool:
