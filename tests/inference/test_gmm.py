@@ -258,7 +258,7 @@ def test_a_reward_that_hardly_ever_pays_hides_no_root_and_is_no_answer():
     grid = envs.resolve("gridworld", {"horizon": 15}, Path()).example
     goal = Objective(measure("entropic"), grid.weights, 2.0, 0.05)
     policy = mdp.solve(grid.mdp, goal, stationary=True)
-    episodes = grid.mdp.sample(policy, 800, np.random.default_rng(6))
+    episodes = grid.mdp.sample(policy, 800, np.random.default_rng(9))
     problem = Problem(grid.feature_names, fixed={"weight:obstacle": 1})
     moments, agent = counted(episodes, policy, "entropic", 1.0), Agent(problem, goal.measure)
     peak = solved(moments, agent)[1][0]

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ragirl_ray import mdp
+from ragirl_ray.inference.estimators.gmm import few_tries
 from ragirl_ray.inference.estimators.gmm.moments import (
     FEWEST_DECISIONS,
     Directions,
@@ -66,7 +67,10 @@ class Counted(Moments):
         shifts = np.pad(self.directions.shifts(basis), ((1, 0), (0, 0), (0, 0)))
         shifts = shifts.reshape(actions, steps, size, shifts.shape[-1]).transpose(1, 2, 0, 3)
         self.moves, self.log_policy = Moves(logs, shifts), logs
-        self.pulls = self._pulls(counts)
+        self.pulls, self._widened = self._pulls(counts), self.task
+        if (tries := self.model.tries) is not None:
+            self._widened = few_tries.with_repeats(self.task, tries)
+            self._drops = few_tries.drops(self.task.probabilities, tries)
         self.compact = np.linalg.qr(self.pulls, mode="r")
         outcomes = self.model.mdp.features.reshape(self.task.probabilities.size, -1)
         self.feature_units = feature_units(outcomes, self.task.probabilities.ravel())
@@ -163,19 +167,31 @@ class Counted(Moments):
         return np.hstack([part for part in parts if part is not None])
 
     def _sensitivities(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient's slope in each input [input, direction], and errors for unseen outcomes.
+        """The gradient's slope in each input [input, direction], and errors from `few_tries`.
 
         Second derivatives commute, so moving the policy once in each direction gives them all.
         """
         objective, tries = batched(self.measure, [at], self.gamma), self.model.tries
-        found = curvature(self.task, self.moves, objective, tries is not None)
+        found = curvature(self._widened, self.moves, objective, tries is not None)
         size, chances = len(found.gradient), np.where(self.task.start > 0, self.task.start, np.inf)
         parts = [found.gradient, found.starts / chances[:, None] * bool(self.task.horizon)]
         if tries is None:
             return np.vstack(parts), np.empty((0, size))
-        # One more try of an action might have turned out as the state's other actions do.
-        surprises = found.unlike / (tries[..., None] + 1)
-        return np.vstack([*parts, found.outcomes.reshape(-1, size)]), surprises.reshape(-1, size)
+        # One more try might have turned out as the state's other actions do, or as the move there.
+        surprises = np.array([found.unlike, few_tries.repeated(self._widened, found.outcomes)])
+        surprises, outcomes = surprises / (tries[..., None] + 1), found.outcomes[:, :, :-1]
+        errors = [surprises.reshape(-1, size), self._bends(at, outcomes)]
+        return np.vstack([*parts, outcomes.reshape(-1, size)]), np.vstack(errors)
+
+    def _bends(self, at: Parameters, slopes: np.ndarray) -> np.ndarray:
+        """[drop, direction]: what a drop does to the gradient, beyond what `slopes` say."""
+        drops, lengths = self._drops
+        changes = np.pad(drops, ((0, 0), (0, 0), (0, 0), (1, 0)))
+        chances, count = (self.task.probabilities[..., None] + changes).clip(0), changes.shape[-1]
+        objective = replace(batched(self.measure, [at] * count, self.gamma), chances=chances)
+        found = self._along(mdp.evaluate(self.task, self.log_policy.repeat(count, -1), objective))
+        bends = (found[:, 1:] - found[:, :1]).T - np.einsum("sakj,sakd->jd", drops, slopes)
+        return bends / lengths[:, None]
 
 
 def _directions(

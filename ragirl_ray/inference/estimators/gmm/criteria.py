@@ -17,10 +17,11 @@ from scipy.special import chdtr
 from ragirl_ray.inference.estimators.gmm.gradient import STEP, Gradient
 from ragirl_ray.inference.estimators.gmm.moments import LEAST_EFFECTIVE_SIZE
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.inference.estimators.gmm.weak import conditional_cutoff
 from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.stats.criterion import Criterion, Effort, Peak, Slopes
 from ragirl_ray.stats.differences import differences
-from ragirl_ray.stats.levels import CLEAR, REJECTED
+from ragirl_ray.stats.levels import CLEAR, PLAIN, REJECTED
 from ragirl_ray.stats.sandwich import quantile, squared_reach, tail_freedom
 from ragirl_ray.stats.search import climb
 from ragirl_ray.stats.space import Space
@@ -145,9 +146,8 @@ class Updated(_Squares):
         return np.array([loadings @ each + even * np.linalg.norm(each) for each in noises])
 
     def cutoffs(self, peak: Peak) -> np.ndarray:
-        """Student's quantile, raised where few blocks carry the variance or few moments the slack.
-
-        This is equation (4) of docs/maths.md.
+        """Student's quantile, raised where few blocks carry the variance, few moments the slack,
+        or noise the slopes. This is equation (4) of docs/maths.md.
         """
         moments, (residual, slopes, whiten) = self.gradient.moments, self.linearised(peak.point)
         sizes = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-30
@@ -164,7 +164,27 @@ class Updated(_Squares):
             sums = moments.by_cluster(influences) * self.gradient.gain(at)
             shares = moments.by_cluster(np.full((blocks, 1), 1 / blocks))
             cutoffs = np.maximum(cutoffs, squared_reach(sums, shares) / np.diag(inverse))
+        if spare > 0:
+            shares = self._spare_noises(peak.point, slopes, inverse, whiten) / spare
+            cutoffs = cutoffs * [conditional_cutoff(share, spare) / PLAIN for share in shares]
         return cutoffs * (blocks / (blocks - spare)) ** 2
+
+    def _spare_noises(
+        self, point: np.ndarray, slopes: np.ndarray, inverse: np.ndarray, whiten: np.ndarray
+    ) -> np.ndarray:
+        """[axis]: the variance of the gradient's slope along each profile, summed over the spare
+        directions, for a slope of length 1. It too lacks the part that goes with the gradient's.
+        """
+        gradient, root, found = self.gradient, np.sqrt(self.slack.scale), []
+        spare = whiten.T @ (np.eye(len(whiten)) - slopes.T @ inverse @ slopes)
+        noise = root * gradient.noise(gradient.at(point))
+        for path in inverse / np.sqrt(np.diag(inverse))[:, None]:
+            step = 100 * STEP / np.abs(path).max()
+            change = (
+                (root * gradient.noise(gradient.at(point + step * path)) - noise) @ spare / step
+            )
+            found.append(np.sum(change**2) - np.sum((whiten @ (noise.T @ change)) ** 2))
+        return np.array(found)
 
     def level(self, rival: Peak) -> float:
         """A reward and its negative share their roots at temperature 0, so a rival there asks only
