@@ -162,12 +162,13 @@ def test_what_is_owed_for_one_step_needs_only_the_next_trace():
     assert np.sum(ladder[1].noise(at) ** 2) < 0.8 * np.sum(ladder[-1].noise(at) ** 2)
 
 
-def test_a_critic_that_saves_little_is_not_used():
+def test_an_approximate_critic_must_save_much():
     policy = expert("mean-variance")
     (ladder,) = ladders(episodes_of(policy, 5_000), policy, "mean-variance")
-    twin = copy(ladder[-1])
-    assert trusted([twin, ladder[-1]], PROBLEM) is ladder[-1]
-    assert trusted(ladder, PROBLEM) is not ladder[-1]
+    good, poor, plain = ladder[0], copy(ladder[-1]), ladder[-1]
+    assert trusted([poor, plain], PROBLEM) is poor
+    good.approximate = poor.approximate = True
+    assert trusted([poor, plain], PROBLEM) is plain and trusted([good, plain], PROBLEM) is good
 
 
 @pytest.mark.parametrize("risk", ["mean-variance", "mean-volatility"])

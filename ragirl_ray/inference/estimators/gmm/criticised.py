@@ -91,7 +91,8 @@ class Criticised(Reducer):
             last = self.critic.of_means.shape[-1]
             theirs = np.s_[..., last - len(curves.mixing) : last]
             columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]
-        return [replace(sums, columns=each, totals=totals, curves=curves) for each in columns]
+        sums = replace(sums, totals=totals, curves=curves, approximate=not self.basis.complete)
+        return [replace(sums, columns=each) for each in columns]
 
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
         for batch in super()._batches(shards):

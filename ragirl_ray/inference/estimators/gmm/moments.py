@@ -99,6 +99,7 @@ class Moments(ABC):
     feature_units: np.ndarray  # [feature]: how much each varies in one step
     setting: Setting = Setting()
     learnt: bool = False  # they are sampled policy gradients, such as the agent itself learnt from
+    approximate: bool = False  # they rest on a critic that cannot be exact
 
     @abstractmethod
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:

@@ -45,7 +45,7 @@ class _Sampled(Moments):
         setting: Setting,
     ) -> None:
         self.sums, self.measure, self.setting = sums, measure, setting
-        self.directions, self.feature_units = directions, units
+        self.directions, self.feature_units, self.approximate = directions, units, sums.approximate
         self.features = features = len(units)
         self.blocks, self.count = sums.logged or len(sums.episodes), sums.episodes.sum()
         pairs = features * (features + 1) // 2

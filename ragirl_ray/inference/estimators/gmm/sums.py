@@ -52,6 +52,7 @@ class Sums:
     blocks: np.ndarray  # [episode]
     logged: int = 0  # where episodes were simulated: how many blocks are the log's, at the end
     curves: Curves | None = None
+    approximate: bool = False  # they rest on a critic whose basis is not complete
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Sums [block, ...], each less its share of the whole."""

@@ -36,10 +36,10 @@ def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> M
 
 def _worthwhile(moments: Moments, unbiased: Moments, root: Root) -> bool:
     """The tests spread their power over every direction, and often miss a bias of a standard
-    error in one. So a critic that saves little is not used.
+    error in one. So a critic that cannot be exact is used only if it saves much.
     """
     gradient, names = root.gradient, root.gradient.space.names
-    if "aversion" not in names:
+    if "aversion" not in names or not moments.approximate:
         return True
     slopes, floor = (
         gradient.sloped(gradient.around(root.point))[1],

@@ -11,8 +11,8 @@ def conditional_cutoff(share: float, spare: int) -> float:
 
     Noisy slopes let the spare moments pull the minimum about, so the criterion rises further on
     its way to the truth. With `share` as one moment's noise in a slope of squared length 1, the
-    cutoff c has P(chi2(1) / c + share chi2(spare) < 1) = 0.95 (Mikusheva 2010). It lies between
-    those of one moment and of all of them.
+    cutoff c has P(chi2(1) / c + share chi2(spare) < 1) = 0.95. It lies between those
+    of one moment and of all of them.
     """
     if not share > 1e-6:
         return PLAIN
