@@ -108,7 +108,7 @@ class Agent:
 
     @cached_property
     def _own(self) -> list[str]:
-        """The preference's parameters."""
+        """The preference's parameters, and the weighting that it may be given."""
         own = *self.preference.parameters(self.problem.disturbances), *self.preference.departures()
         return [each.name for each in (*own, WEIGHTING)]
 

@@ -37,6 +37,10 @@ class RankDependent(Preference):
     def from_index(self, index: np.ndarray, wealth: Number, values: Values) -> np.ndarray:
         return self.inner.from_index(index, wealth, values)
 
+    @property
+    def label(self) -> str:
+        return f"{self.inner.label} with {self.name}"
+
 
 def _weighted(gamble: Gamble, values: Values) -> Gamble:
     payoffs, chances = ranked(gamble.payoffs, gamble.chances)

@@ -92,6 +92,7 @@ def _wishes(expected: np.ndarray, known: Known, fees: bool) -> Iterator[Wish]:
     # How a position answers to the risk that is observed is what tells aversion from a cost.
     yield from ((None, expected * column) for _, column in observed)
     yield from ((LAG, lags[0] * asset) for asset in assets if fees)
+    # That answer is not linear. Squares would show it too, but their tails are heavier.
     yield from ((None, expected * np.abs(column)) for _, column in observed)
 
 

@@ -89,7 +89,7 @@ def open_to(candidate: Candidate) -> list[str]:
 
 
 def _can_weigh(candidate: Candidate) -> bool:
-    """Errors in counted odds would pass for weighting, and it leaves even odds nearly alone."""
+    """Errors in counted odds would pass for weighting, and even odds cannot show it."""
     study = candidate.surface.study
     return candidate.agent.scope == "decision" and not (study.counted or even_odds(study))
 

@@ -6,7 +6,6 @@ fit tests the rest.
 """
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import scipy
@@ -25,8 +24,7 @@ from ragirl_ray.model.weighting import WEIGHTING
 from ragirl_ray.stats.comparison import HeldOut
 from ragirl_ray.stats.levels import PLAIN, REJECTED
 
-SCREEN = 0.025  # the p-value of a quick test under which everybody is fitted in full
-LEVEL = 0.025  # and that under which the departure is freed, if it also predicts clearly better
+LEVEL = 0.025  # the p-value under which a quick test asks for a fit, and under which that frees one
 FEWEST_PEOPLE = 20  # for the test of skewness
 MEDIAN_ERROR = np.sqrt(np.pi / 2)  # over a mean's, of normal values
 
@@ -34,19 +32,19 @@ MEDIAN_ERROR = np.sqrt(np.pi / 2)  # over a mean's, of normal values
 def departed(narrow: Hierarchy, copied: bool) -> Solution:
     """With `copied`, another preference has its own weighting, so this one's stays neutral."""
     pooled, freed, held = narrow.candidate, list[Departure](), list[Departure]()
-    names = _open(pooled) if narrow.crowd.people.types == 1 else []
-    while waiting := [n for n in names if all(n != d.parameter for d in chain(freed, held))]:
-        name = waiting[0]
+    waiting = _open(pooled) if narrow.crowd.people.types == 1 else []
+    while waiting:
+        name = waiting.pop(0)
         try:
             found, wide = _tested(narrow, pooled, name, copied and name == WEIGHTING.name)
         except InputError:  # past the limit on a person's dimensions, or nowhere defined
-            names.remove(name)
             continue
         if not found.freed:
             held.append(found)
             continue
         refitted = (freeing(pooled, trial) for trial in tried_at(pooled, [name]))
         pooled = next((each for each in refitted if each.peaks), pooled)
+        waiting = [*(each.parameter for each in held), *waiting]  # they are tested anew
         narrow, freed, held = wide, [*freed, found], []
     solution = narrow.solution
     fit = solution.fit.model_copy(update={"departures": [*freed, *held]})
@@ -75,9 +73,9 @@ def _tested(
     else:
         p_value, rows = trial.p_value, _shifted(narrow, trial)
         kept |= name.startswith("bias:")
-        if name == WEIGHTING.name and p_value < SCREEN:  # people who differ can pass for it
+        if name == WEIGHTING.name and p_value < LEVEL:  # people who differ can pass for it
             p_value, rows = _least_p(wide.rough, name), wide.rough
-    if kept or p_value >= SCREEN:
+    if kept or p_value >= LEVEL:
         return Departure(parameter=name, freed=False, p_value=p_value, estimates=rows), wide
     return _compared(narrow.solution, wide.solution, name), wide
 
@@ -123,18 +121,12 @@ def _untold(bias: Trial) -> bool:
 
 def _shifted(narrow: Hierarchy, trial: Trial) -> list[Estimate]:
     """The departure's own row, and each centre's, moved as far as the pooled fit's would be."""
-    rows, links = {row.parameter: row for row in trial.rough}, narrow.panel.layout.links
-    found, pooled = [rows[trial.name]], trial.base.values
-    for row in narrow.solution.fit.estimates:
-        if (
-            (link := links.get(name := row.parameter))
-            and name in pooled
-            and row.estimate is not None
-        ):
-            other, centre = rows[name], link(pooled[name])
-            if np.isfinite(centre):
-                places = link(np.array([trial.top.values[name], *other.ends])) - centre
-                found.append(_moved(row, link.inverse(link(row.estimate) + places)))
+    rows, fit = {row.parameter: row for row in trial.rough}, narrow.solution.fit
+    found = [rows[trial.name]]
+    for name, link in narrow.panel.layout.links.items():
+        if name in trial.base.space.names and np.isfinite(link(pooled := trial.base.values[name])):
+            moves = link(np.array([trial.top.values[name], *rows[name].ends])) - link(pooled)
+            found.append(_moved(fit[name], link.inverse(link(fit[name].estimate) + moves)))
     return found
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ragirl_ray.estimates import Estimate, Finding
+from ragirl_ray.estimates import Estimate, Finding, Fit
 from ragirl_ray.inference.estimators.likelihood import diagnostics as pooled
 from ragirl_ray.inference.estimators.likelihood.candidates import Candidate
 from ragirl_ray.inference.estimators.likelihood.identification import Held
@@ -46,11 +46,9 @@ class Hierarchy:
         return cls(crowd, candidate, _tempered(candidate).values, left_out)
 
     def freeing(self, name: str) -> Self:
-        agent = self.candidate.agent.freeing(name)
-        origin = self.origin | {name: agent.parameters[name].neutral}
-        return replace(
-            self, candidate=replace(self.candidate, agent=agent), origin=origin, narrower=self
-        )
+        wide = replace(self.candidate, agent=self.candidate.agent.freeing(name))
+        origin = self.origin | {name: wide.agent.parameters[name].neutral}
+        return replace(self, candidate=wide, origin=origin, narrower=self)
 
     @cached_property
     def panel(self) -> Panel:
@@ -84,76 +82,55 @@ class Hierarchy:
         panel, people = self.panel, posterior.people.mean
         odds = odds_error(panel, people, self.crowd.odds_errors)
         coefficients = Coefficients(sites, posterior, odds.slopes)
-        return Summary(
-            panel.layout, coefficients, panel.agent.parameters, panel.flawless(people)
-        ), odds
+        noiseless = panel.flawless(people)
+        return Summary(panel.layout, coefficients, panel.agent.parameters, noiseless), odds
 
     @cached_property
     def solution(self) -> Solution:
-        crowd, candidate, integral, held_out = (
-            self.crowd,
-            self.candidate,
-            self._integral,
-            self.held_out,
-        )
-        study, agent, layout, posterior = (
-            crowd.study,
-            candidate.agent,
-            self.panel.layout,
-            integral.posterior,
-        )
-        (summary, odds), notes = (
-            self._summary(integral.sites, posterior),
-            _space(study, candidate)[1],
-        )
+        study, candidate, integral = self.crowd.study, self.candidate, self._integral
+        summary, odds = self._summary(integral.sites, integral.posterior)
+        agent, held_out = candidate.agent, self.held_out
         (fitted, flexible), scores = held_out.yardstick(study.task), held_out.by_person()
+        people = zip(
+            summary.people(self.crowd.labels), scores <= held_out.by_chance(study.task), strict=True
+        )
         fit = agent.described(
             "likelihood",
             estimates=summary.estimates,
             gradients=study.source,
             log_likelihood=integral.log_likelihood,
-            held_out=scores.sum() / crowd.cells.counts.sum(),
+            held_out=scores.sum() / held_out.counts.sum(),
             calibration=calibration(held_out.chances, held_out.counts),
             unexplained=pooled.unexplained(fitted, flexible),
-            people=[
-                person.model_copy(update={"unpredicted": bool(worse)})
-                for person, worse in zip(
-                    summary.people(crowd.labels),
-                    scores <= held_out.by_chance(study.task),
-                    strict=True,
-                )
-            ],
+            people=[each.model_copy(update={"unpredicted": bool(worse)}) for each, worse in people],
             population=summary.population.model_dump(mode="json"),
         )
+        # Rough odds would make even the true preference a misfit.
+        misfit = diagnostics.rough_odds(odds.blur) or pooled.misfit(fitted, flexible, study.stated)
+        fit = fit.plus(misfit, *self._findings(fit), *self.left_out)
+        if opposite(agent, candidate.peaks[0], candidate.peaks):
+            fit = either_sign(fit, agent.scale_setter)
+        return Solution(agent, fit, HeldOut(scores), unknowns=len(summary.layout.dimensions))
+
+    def _findings(self, fit: Fit) -> list[Finding | None]:
+        crowd, agent, integral = self.crowd, self.candidate.agent, self._integral
+        layout, types = self.panel.layout, len(integral.posterior.design)
         names = (row_name(*entry) for entry in layout.dimensions)
         unsettled = diagnostics.unsettled(dict(zip(names, integral.drifts.tolist(), strict=True)))
-        fit = fit.plus(
-            # Rough odds would make even the true preference a misfit.
-            diagnostics.rough_odds(odds.blur) or pooled.misfit(fitted, flexible, study.stated),
+        doubts = *_space(crowd.study, self.candidate)[1], unsettled
+        fitted = *layout.links, *noise_of(agent.problem)
+        origins = {factor.column: factor.reference for _, term in layout.effects for factor in term}
+        return [
             pooled.SEPARATED if integral.log_likelihood > -LEAST_LEAD else None,
             diagnostics.strayed(agent.preference.label) if integral.strayed else None,
             pooled.stationary(agent),
-            *(diagnostics.with_dependants(each, fit) for each in (*notes, unsettled) if each),
-            diagnostics.effects_unfitted(
-                [
-                    n
-                    for n in crowd.covariates.terms
-                    if n not in (*layout.links, *noise_of(agent.problem))
-                ]
-            ),
-            diagnostics.reference(
-                {f.column: f.reference for _, term in layout.effects for f in term}
-            ),
-            diagnostics.types_found(len(posterior.design))
-            if crowd.people.types == "auto"
-            else None,
+            *(diagnostics.with_dependants(each, fit) for each in doubts if each),
+            diagnostics.effects_unfitted([n for n in crowd.covariates.terms if n not in fitted]),
+            diagnostics.reference(origins),
+            diagnostics.types_found(types) if crowd.people.types == "auto" else None,
             diagnostics.absent(crowd.absent),
             crowd.sharing,
-            *self.left_out,
-        )
-        if opposite(agent, candidate.peaks[0], candidate.peaks):
-            fit = either_sign(fit, agent.scale_setter)
-        return Solution(agent, fit, HeldOut(scores), unknowns=len(layout.dimensions))
+        ]
 
 
 def _tempered(candidate: Candidate) -> Peak:
@@ -165,7 +142,8 @@ def _tempered(candidate: Candidate) -> Peak:
     top, agent = candidate.peaks[0], candidate.agent
     own, surface = agent.problem.own(agent.preference), top.criterion
     neutral = top.space.point(top.values | {name: agent.parameters[name].neutral for name in own})
-    far = (np.abs(top.point - neutral) > 1) & [not axis.positive for axis in top.space.axes]
+    linear = top.space.among(*(axis.name for axis in top.space.axes if not axis.positive))
+    far = linear & (np.abs(top.point - neutral) > 1)
     if not far.any():
         return top
     at = surface.slopes(np.where(far, neutral, top.point)[None])
