@@ -359,10 +359,10 @@ def test_a_change_of_bias_and_noise_is_no_effect_on_aversion():
     log = crowd(0, np.linspace(0, 0.3, 24), {"bias": -1.0, "temperature": 0.7})
     options = STATED | {"person": "who", "effect": "aversion ~ arm"}
     assert fit_of(log, **options, free="none")["effect:aversion:arm[T.b]"].p_value < 0.001
-    fit = fit_of(log, **options)
-    assert holds(fit["effect:aversion:arm[T.b]"], 0)
-    assert holds(fit["effect:bias:yes:arm[T.b]"], -1)
-    assert holds(fit["effect:temperature:arm[T.b]"], np.log(0.7 / 0.4))
+    for fit in fit_of(log, **options), fit_of(log, **options, free="bias:yes"):
+        assert holds(fit["effect:aversion:arm[T.b]"], 0)
+        assert holds(fit["effect:bias:yes:arm[T.b]"], -1)
+        assert holds(fit["effect:temperature:arm[T.b]"], np.log(0.7 / 0.4))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The centres and effects, with errors that come from how people's own results scatter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -105,8 +105,10 @@ class Coefficients:
 
     @cached_property
     def _kept(self) -> np.ndarray:
+        return self._keeping(self.posterior.covariance)
+
+    def _keeping(self, covariance: np.ndarray) -> np.ndarray:
         """[person, dimension, dimension]: turns a site into one for the population's mean."""
-        covariance = self.posterior.covariance
         return np.linalg.inv(np.eye(len(covariance)) + self.sites.precision @ covariance)
 
     def _scores(self, slopes: np.ndarray) -> np.ndarray:
@@ -134,15 +136,21 @@ class Coefficients:
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        return self._covariance @ self._scores(self.sites.slope).sum(0)
+        return self._fitted(self.posterior.covariance)
 
     @cached_property
     def _refitted(self) -> np.ndarray:
         """[draw, coefficient]: the estimates at other likely spreads and correlations."""
         draws = self.posterior.draws
-        picks = np.linspace(0, len(draws.shares) - 1, REFITS).astype(int)[:, None]
-        others = (replace(self.posterior, draws=draws[pick]) for pick in picks)
-        return np.array([replace(self, posterior=other)._estimates for other in others])
+        picks = np.linspace(0, len(draws.shares) - 1, REFITS).astype(int)
+        return np.array([self._fitted(each) for each in draws.covariance[picks]])
+
+    def _fitted(self, covariance: np.ndarray) -> np.ndarray:
+        """[coefficient]: the estimates for one type, whose people differ with this covariance."""
+        design, kept = self._design[0], self._keeping(covariance)
+        flat = design.reshape(-1, design.shape[2]).T
+        information = flat @ (kept @ self.sites.precision @ design).reshape(flat.T.shape)
+        return _inverse(information[None]) @ (flat @ times(kept, self.sites.slope).ravel())
 
     @cached_property
     def _moved(self) -> np.ndarray:

@@ -55,7 +55,8 @@ class Crowd:
                 f"--effect: {name} sets the reward's scale, so it is the same for everybody. "
                 "To let it vary, set the scale otherwise, as with --fix temperature=1."
             )
-        if problem.auto:  # or a change in the noise, or in a leaning, would pass for the effect
+        # Otherwise a change in the noise, or in a leaning, would pass for the effect.
+        if problem.auto or problem.freed:
             asked = [t for name, own in terms.items() if name not in noise for t in own]
             for name in (
                 name for name in noise if asked and name not in (*problem.fixed, *setters)

@@ -1,8 +1,7 @@
 """A population's departures. Each costs a fit of everybody, so a quick test must ask for it first.
 
-A bias is tested by a rough fit, since it may differ between conditions alone. People who differ
-pass for lapses in a pooled fit, so those are tested on each person's held-out choices. The pooled
-fit tests the rest.
+That is the pooled fit's, and then a rough fit of everybody, since people who differ can pass for a
+bias or for weighting. They always pass for lapses, so those are tested on held-out choices instead.
 """
 
 from dataclasses import replace
@@ -68,12 +67,13 @@ def _tested(
         p_value = _one_sided(narrow.held_out.lapsing(narrow.crowd.study.task))
     elif not (trial := next(iter(tried_at(pooled, [name])), None)):
         raise InputError(f"{name} is not defined here.")
-    elif name.startswith("bias:") and not _untold(trial):
-        p_value, rows = _least_p(wide.rough, name), wide.rough
     else:
         p_value, rows = trial.p_value, _shifted(narrow, trial)
-        kept |= name.startswith("bias:")
-        if name == WEIGHTING.name and p_value < LEVEL:  # people who differ can pass for it
+        # A bias with effects may differ between conditions alone, which pooling would hide.
+        asked = p_value < LEVEL or name in narrow.crowd.covariates.terms
+        if name.startswith("bias:") and _untold(trial):
+            kept = True
+        elif asked and name != "discount":
             p_value, rows = _least_p(wide.rough, name), wide.rough
     if kept or p_value >= LEVEL:
         return Departure(parameter=name, freed=False, p_value=p_value, estimates=rows), wide
