@@ -16,6 +16,7 @@ from ragirl_ray.inference.estimators.gmm.weak import conditional_cutoff
 from ragirl_ray.model import Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
+from ragirl_ray.stats.criterion import Peak
 from ragirl_ray.stats.levels import PLAIN
 
 SIZE = 14
@@ -69,24 +70,32 @@ def test_weak_slopes_raise_the_cutoff_until_it_holds_and_strong_ones_do_not(stre
         assert cutoffs == pytest.approx(PLAIN, rel=0.1)
 
 
-def test_a_drop_is_the_odds_without_a_rare_outcome():
-    seen = np.array([[[6.0, 2, 0], [90, 10, 0], [0, 0, 0], [1, 0, 0]]])
-    tries = seen.sum(2)
-    chances = seen / np.maximum(tries, 1)[..., None]
-    changes, lengths = few_tries.drops(chances, tries)
-    assert changes.shape[-1] == 1 and not changes[0, 1:].any()
-    assert chances[0, 0] + changes[0, 0, :, 0] == pytest.approx([1, 0, 0])
-    assert lengths == pytest.approx([0.25 / np.sqrt(0.25 * 0.75 / 8)])
+def test_a_drop_lacks_the_unusual_outcomes_that_half_of_the_tries_would(monkeypatch):
+    monkeypatch.setattr(few_tries, "DROPS", 4_000)
+    seen = np.array([[[6.0, 2, 0], [3, 1, 0], [70, 30, 0], [1, 0, 0]]])
+    chances = seen / seen.sum(2, keepdims=True)
+    dropped = (chances[..., None] + few_tries.drops(chances, seen.sum(2)))[0]
+    gone = dropped[:2, 1] < 1e-9
+    assert dropped.sum(1) == pytest.approx(1) and np.ptp(dropped[2:], axis=2).max() < 1e-6
+    assert [*gone.mean(1), gone.all(0).mean()] == pytest.approx([1 / 4, 1 / 2, 1 / 8], abs=0.03)
 
 
-def test_few_tries_among_obstacles_do_not_reject_a_very_averse_walker():
+def test_few_tries_among_obstacles_neither_reject_nor_misread_a_very_averse_walker():
     """A slip there repeats a cost that the utility multiplies by 7, and is seldom or never seen."""
     grid = envs.resolve("gridworld", {}, Path()).example
     goal = Objective(measure("entropic"), grid.weights, 2.0, 0.05)
-    policy, at = mdp.solve(grid.mdp, goal, stationary=True), Parameters(grid.weights, 2.0, 0.05)
-    rng, excesses = np.random.default_rng(0), []
+    policy, held = mdp.solve(grid.mdp, goal, stationary=True), {"weight:obstacle": 1.0}
+    truth, rng = {"weight:step": 0.1, "aversion": 2, "temperature": 0.05}, np.random.default_rng(0)
+    excesses, rises, testable = [], [], []
     for _ in range(20):
         moments = counted(grid.mdp.sample(policy, 1_000, rng), policy, "entropic", 1.0)
-        gradient, noise = moments.gradients([at])[:, 0], moments.noise(at)
-        excesses.append(np.sum(np.linalg.lstsq(noise.T, gradient, 1e-3)[0] ** 2) / len(gradient))
+        gradient = Gradient(moments, Problem(grid.feature_names, 1.0, held), held, grid.weights)
+        criterion, point = Updated(gradient, Slack(0)), gradient.space.point(truth)
+        peak = Peak(criterion, criterion.slopes(point[None]))
+        variances = np.linalg.inv(peak.information)
+        excesses.append(-2 * peak.height / len(moments.directions.lengths))
+        rises.append((variances @ peak.at.gradients[0]) ** 2 / np.diag(variances) / peak.cutoffs)
+        testable.append([moments.testable(Parameters(grid.weights, x, 0.05)) for x in (2, 15)])
     assert np.median(excesses) > 0.2 and max(excesses) < 2
+    assert np.mean(np.less(rises, 1)) >= 0.9 and np.mean(rises) > 0.02
+    assert np.mean(testable, 0) == pytest.approx([1, 0], abs=0.3)

@@ -95,6 +95,12 @@ class Counted(Moments):
         risk = self._risk_noise(tuple(at.weights), at.aversion, tuple(at.others.items()))
         return risk + at.temperature * self._entropy_noise
 
+    def unmeasured(self, at: Parameters) -> np.ndarray:
+        return np.sum(self.noise(at)[len(self.compact) :] ** 2, 0)
+
+    def testable(self, at: Parameters) -> bool:
+        return bool(self.unmeasured(at).sum() <= (1 - FEW) * np.sum(self.noise(at) ** 2))
+
     def loaded(self, loadings: np.ndarray, batch: Sequence[Parameters]) -> np.ndarray:
         """On supplied odds, it is the gradient's change along one move of the policy and start."""
         if self._span or self.model.tries is not None:
@@ -184,14 +190,13 @@ class Counted(Moments):
         return np.vstack([*parts, outcomes.reshape(-1, size)]), np.vstack(errors)
 
     def _bends(self, at: Parameters, slopes: np.ndarray) -> np.ndarray:
-        """[drop, direction]: what a drop does to the gradient, beyond what `slopes` say."""
-        drops, lengths = self._drops
-        changes = np.pad(drops, ((0, 0), (0, 0), (0, 0), (1, 0)))
-        chances, count = (self.task.probabilities[..., None] + changes).clip(0), changes.shape[-1]
+        """[drop, direction]: what a drop does to the gradient, beyond its `slopes`."""
+        changes = np.pad(self._drops, ((0, 0), (0, 0), (0, 0), (1, 0)))
+        chances, count = self.task.probabilities[..., None] + changes, changes.shape[-1]
         objective = replace(batched(self.measure, [at] * count, self.gamma), chances=chances)
         found = self._along(mdp.evaluate(self.task, self.log_policy.repeat(count, -1), objective))
-        bends = (found[:, 1:] - found[:, :1]).T - np.einsum("sakj,sakd->jd", drops, slopes)
-        return bends / lengths[:, None]
+        linear = np.tensordot(self._drops, slopes, ((0, 1, 2), (0, 1, 2)))
+        return ((found[:, 1:] - found[:, :1]).T - linear) / np.sqrt(len(linear))
 
 
 def _directions(

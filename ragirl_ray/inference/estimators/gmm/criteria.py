@@ -26,6 +26,10 @@ from ragirl_ray.stats.sandwich import quantile, squared_reach, tail_freedom
 from ragirl_ray.stats.search import climb
 from ragirl_ray.stats.space import Space
 
+# A fit leans on the moments in which guessed errors happen to cancel, and the real ones do not.
+# This share of their variance is taken to lie in each direction alone.
+UNCANCELLED = 0.005
+
 
 @dataclass(frozen=True, eq=False)
 class Slack:
@@ -147,17 +151,19 @@ class Updated(_Squares):
 
     def cutoffs(self, peak: Peak) -> np.ndarray:
         """Student's quantile, raised where few blocks carry the variance, few moments the slack,
-        or noise the slopes. This is equation (4) of docs/maths.md.
+        noise the slopes, or guesses the noise. This is equation (4) of docs/maths.md.
         """
         moments, (residual, slopes, whiten) = self.gradient.moments, self.linearised(peak.point)
         sizes = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-30
         scaled = slopes / sizes
         inverse = np.linalg.inv(scaled @ scaled.T + 1e-12 * np.eye(len(sizes))) / sizes / sizes.T
         at = self.gradient.at(peak.point)
-        influences = moments.block_errors(at) @ (inverse @ slopes @ whiten).T
+        pulls = inverse @ slopes @ whiten
+        influences = moments.block_errors(at) @ pulls.T
         blocks, spare = len(influences), len(residual) - len(peak.point)
         freedom = np.minimum(tail_freedom(influences), min(blocks - 1 - spare, self.slack.freedom))
-        cutoffs = quantile(freedom) ** 2
+        guessed = pulls**2 @ moments.unmeasured(at) * self.gradient.gain(at) ** 2
+        cutoffs = quantile(freedom) ** 2 * (1 + UNCANCELLED * guessed / np.diag(inverse))
         if (
             moments.setting.nesting is not None
         ):  # whole clusters may vary more than their blocks show

@@ -10,8 +10,7 @@ import numpy as np
 
 from ragirl_ray.mdp import FiniteMDP
 
-MOST_SEEN = 5  # times; an outcome that was seen more often is well clear of never
-MOST_DROPPED = 12  # outcomes, since each costs a solution at every point that is tried
+DROPS = 8  # each costs a solution at every point that is tried
 TRACE = 1e-12  # the chance of an outcome that is there only to have a slope
 
 
@@ -43,17 +42,11 @@ def repeated(task: FiniteMDP, slopes: np.ndarray) -> np.ndarray:
     return (slopes[:, :, -1] - usual) * (task.probabilities[..., -1:] > 0)
 
 
-def drops(chances: np.ndarray, tries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Takes away the least sure of the outcomes that were seldom seen, one at a time.
-
-    Gives the changes [state, action, outcome, drop], and how many standard errors each is.
+def drops(chances: np.ndarray, tries: np.ndarray) -> np.ndarray:
+    """[state, action, outcome, drop]: how the chances change without the unusual outcomes that a
+    random half of the tries would lack. Many go at once, since several may make one loop.
     """
-    seen = np.round(chances * tries[..., None])
-    unsure = np.argwhere((seen > 0) & (seen <= MOST_SEEN) & (chances <= 0.5))
-    variances = (chances * (1 - chances) / np.maximum(tries, 1)[..., None])[tuple(unsure.T)]
-    order = np.argsort(-variances, kind="stable")[:MOST_DROPPED]
-    (states, actions, outcomes), found = unsure[order].T, np.zeros((len(order), *chances.shape))
-    own, others = chances[states, actions, outcomes], chances[states, actions]
-    changes = (others - np.eye(chances.shape[2])[outcomes]) * (own / (1 - own))[:, None]
-    found[np.arange(len(order)), states, actions] = changes
-    return np.moveaxis(found, 0, -1), own / np.sqrt(variances[order])
+    chances, seen = chances[..., None], (chances * tries[..., None])[..., None]
+    draws = np.random.default_rng(0).random((*seen.shape[:-1], DROPS))
+    kept = chances * np.where((draws < 0.5**seen) & (chances <= 0.5), TRACE, 1)
+    return kept / kept.sum(2, keepdims=True) - chances

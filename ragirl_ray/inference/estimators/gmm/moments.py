@@ -121,6 +121,10 @@ class Moments(ABC):
         """[direction, batch]: `loadings @ noise(at)`, which may cost much less than the noise."""
         return np.stack([loadings @ self.noise(at) for at in batch], 1)
 
+    def unmeasured(self, at: Parameters) -> np.ndarray:
+        """[direction]: the part of the noise's variance that is a guess."""
+        return np.zeros(len(self.directions.lengths))
+
     def effective_size(self, at: Parameters) -> float:
         """How many episodes carry the utility, where its tail may be unbounded."""
         return np.inf
