@@ -40,16 +40,40 @@ def lottery(count: int = 200, **truth: Any) -> Case:
     return drawn
 
 
+def misjudged(worth: Callable[..., np.ndarray]) -> Case:
+    """A chooser with no aversion of its own, to whom the lottery is `worth` this much more."""
+
+    def drawn(seed: int) -> tuple[Any, dict[str, Any]]:
+        (log, options), rng = lottery(2000)(seed), np.random.default_rng([seed, 1])
+        lead = worth(rng, *(log[name] for name in ("p", "hi", "lo", "sure")))
+        return log | {"take": (rng.logistic(0, 3, len(lead)) < lead) * 1}, options
+
+    return drawn
+
+
+def moody(rng, p, hi, lo, sure):
+    power = 1 - rng.normal(0, 0.3, len(p))
+    return (p * hi**power + (1 - p) * lo**power) ** (1 / power) - sure
+
+
+def careless(rng, p, hi, lo, sure):
+    return lo + np.where(rng.random(len(p)) < 0.2, 0.5, p) * (hi - lo) - sure
+
+
+def rounding(_, p, hi, lo, sure):
+    return lo + p * (hi - lo) - sure // 10 * 10
+
+
 def flips(count: int = 256, **truth: Any) -> Case:
     return lambda seed: (import_module("flips").flips(seed, count, **truth), LINEAR)
 
 
-def sequence(task: str, name: str, episodes: int) -> Case:
+def sequence(task: str, name: str, episodes: int, risk: str = "entropic") -> Case:
     def drawn(seed: int) -> tuple[Any, dict[str, Any]]:
         source = import_module("sequences")
         log, options, _ = source.case(getattr(source, task), name, episodes, seed)
         columns = {"episode": "ep", "step": "t", "observe": "s", "action": "act"}
-        return log, options | columns | {"risk": "entropic"}
+        return log, options | columns | {"risk": risk}
 
     return drawn
 
@@ -79,11 +103,12 @@ def desk(seed: int) -> tuple[Any, dict[str, Any]]:
     }
 
 
-A, L = "aversion", "loss-aversion"
+A, L, SCOPED = "aversion", "loss-aversion", "entropic(scope=decision)"
 CASES: dict[str, tuple[Case, str, float]] = {
     "Clean: 200 lotteries": (lottery(), A, 0.5),
     "Clean: 2,000 lotteries": (lottery(2000), A, 0.5),
     "Clean: 256 coin flips": (flips(), L, 2),
+    "Clean: 2,000 coin flips": (flips(2000), L, 2),
     "Clean: forest, 500 episodes": (sequence("forest", "clean", 500), A, 0.3),
     "Clean: a book": (book("clean"), A, 2),
     "Clean: an effect within people": (
@@ -94,12 +119,15 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Bias: 2,000 lotteries": (lottery(2000, r=0, bias=-1), A, 0),
     "Bias: 256 coin flips": (flips(lam=1, bias=-1), L, 1),
     "Bias: 2,000 coin flips": (flips(2000, lam=1, bias=-1), L, 1),
+    "Bias: half as large, 2,000 coin flips": (flips(2000, lam=1, bias=-0.5), L, 1),
     "Stakes: 2,000 lotteries": (lottery(2000, r=0, stakes=1), A, 0),
     "Weighting: 2,000 lotteries": (lottery(2000, r=0, prelec=0.65), A, 0),
     "Lapses: 2,000 lotteries": (lottery(2000, lapse=0.1), A, 0.5),
     "Lapses: inventory, 2,000 episodes": (sequence("inventory", "lapse", 2000), A, 0.3),
     "Discount: forest, 2,000 episodes": (sequence("forest", "g85", 2000), A, 0),
     "Omitted cost: inventory, 2,000 episodes": (sequence("inventory", "nocost", 2000), A, 0),
+    "Lapses: scope named": (sequence("inventory", "lapse", 2000, SCOPED), A, 0.3),
+    "Omitted cost: scope named": (sequence("inventory", "nocost", 2000, SCOPED), A, 0),
     "People: noisier within": (
         people("gamblers", A, within=True, hot=0.7),
         f"effect:{A}:group[T.b]",
@@ -120,6 +148,9 @@ CASES: dict[str, tuple[Case, str, float]] = {
     "Unforeseen: repeats its last choice": (lottery(2000, r=0, stick=1), A, 0),
     "Unforeseen: aversion drifts": (lottery(2000, r=0, drift=0.8), A, 0),
     "Unforeseen: noise falls with practice": (lottery(2000, r=0, cool=2), A, 0),
+    "Unforeseen: aversion varies at random": (misjudged(moody), A, 0),
+    "Unforeseen: takes a fifth of the odds for even": (misjudged(careless), A, 0),
+    "Unforeseen: reads only the sure amount's tens": (misjudged(rounding), A, 0),
     "Candidates: the desk's fee": (desk, "weight:fee", 0.02),
 }
 HEADS = ["Fits", "Freed", "Holds", "Robust holds", "`ok`", "False claim", "Width", "Time", "CPU s"]
