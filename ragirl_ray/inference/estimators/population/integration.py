@@ -68,16 +68,17 @@ class Integration:
 
     @cached_property
     def rough(self) -> State:
-        """After one round of sampled sites, when the centres and effects have all but settled."""
+        """Settled on a quarter of the draws. Sooner, the intervals of effects are too narrow."""
         (_, people, size, _), rounds = self.design.shape, self.rounds
         wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
         sites = at_modes(rounds.blocks(size + 1), wide, self.starts)
         chains = Chains.starting(self.design, self.chains)
-        return rounds.begun(sites, sample(sites, self.design, chains, SWEEPS, rounds.rng))
+        posterior = sample(sites, self.design, chains, SWEEPS, rounds.rng)
+        return rounds.settled(rounds.begun(sites, posterior))
 
     def finished(self, centres: int, types: int | Literal["auto"]) -> Integral:
         rounds, draws, rng = self.rounds, self.draws, self.rounds.rng
-        state = single = rounds.settled(self.rough)
+        state = single = self.rough
         if types == "auto":
             state = rounds.with_more_types(state, centres)
         elif types > 1:
