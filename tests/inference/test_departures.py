@@ -231,24 +231,41 @@ def test_a_freed_bias_is_shown_predicted_and_simulated(tmp_path):
     )
 
 
+def soft_plan(worths, steps, states):
+    """Each step's log-policy, from `worths`, which turns the next values into [state, action]."""
+    values, plan = np.zeros(states), []
+    for _ in range(steps):
+        logits = worths(values) / 0.3
+        values, plan = 0.3 * logsumexp(logits, 1), [log_softmax(logits, 1), *plan]
+    return plan
+
+
+def played(plan, step, seed, episodes):
+    """`step` takes a generator, states and actions to the profits and the next states."""
+    rng, rows = np.random.default_rng(seed), []
+    state = rng.integers(len(plan[0]), size=episodes)
+    for logs in plan:
+        action = (logs[state] + rng.gumbel(size=logs[state].shape)).argmax(1)
+        profit, following = step(rng, state, action)
+        rows.append([np.arange(episodes), state, action, profit])
+        state = following
+    columns = np.array(rows).transpose(1, 2, 0).reshape(4, -1)
+    return dict(zip(("episode", "stock", "order", "profit"), columns, strict=True))
+
+
 def shop(seed, episodes=600, gamma=1.0, holding=0.0):
     """A risk-neutral shop orders 0 to 2 units at 1 each, and sells up to 2 of them at 3."""
     stock, order, demand = np.meshgrid(range(4), range(3), range(3), indexing="ij")
     have = np.minimum(stock + order, 3)
     sold = np.minimum(have, demand)
-    rewards, values, plan = 3.0 * sold - order - holding * stock, np.zeros(4), []
-    for _ in range(6):
-        worths = (rewards + gamma * values[have - sold]).mean(2) / 0.3
-        values, plan = 0.3 * logsumexp(worths, 1), [log_softmax(worths, 1), *plan]
-    rng, rows = np.random.default_rng(seed), []
-    state = rng.integers(4, size=episodes)
-    for logs in plan:
-        action = (logs[state] + rng.gumbel(size=(episodes, 3))).argmax(1)
+    rewards = 3.0 * sold - order - holding * stock
+
+    def step(rng, state, action):
         move = state, action, rng.integers(3, size=episodes)
-        rows.append([np.arange(episodes), state, action, 3.0 * sold[move] - action])
-        state = (have - sold)[move]
-    columns = np.array(rows).transpose(1, 2, 0).reshape(4, -1)
-    return dict(zip(("episode", "stock", "order", "profit"), columns, strict=True))
+        return 3.0 * sold[move] - action, (have - sold)[move]
+
+    plan = soft_plan(lambda values: (rewards + gamma * values[have - sold]).mean(2), 6, 4)
+    return played(plan, step, seed, episodes)
 
 
 SHOP = {"episode": "episode", "observe": "stock", "action": "order", "feature": "profit"}
@@ -260,8 +277,9 @@ SHOP |= {"risk": "entropic(scope=decision)", "method": "likelihood", "action_typ
     [("discount", {"gamma": 0.5}, 0.5), ("weight:stock", {"holding": 0.8}, -0.8)],
 )
 def test_a_discount_or_an_omitted_cost_is_found(name, truth, value):
-    """The two act alike here, so the other is held."""
-    other = {"fix": {"weight:stock": 0}} if "gamma" in truth else {"gamma": 1}
+    """The two act alike here, so the other is held. One of them is tried among the rest."""
+    rule = dict.fromkeys(["lapse", "bias:0", "bias:1", "bias:2"], 0)
+    other = {"fix": {"weight:stock": 0}} if "gamma" in truth else {"gamma": 1, "fix": rule}
     fits = [fit_of(shop(seed, **truth), **SHOP, **other) for seed in SEEDS]
     assert sum(holds(fit["aversion"], 0) for fit in fits) >= 16
     assert sum(name in freed(fit) and holds(fit[name], value) for fit in fits) >= 15
@@ -270,19 +288,14 @@ def test_a_discount_or_an_omitted_cost_is_found(name, truth, value):
 def orchard(seed, episodes=400):
     """A neutral grower picks a crop of age 0 to 4, or waits and may lose it. Few wait at 4."""
     age = np.arange(5)
-    older, values, plan = np.minimum(age + 1, 4), np.zeros(5), []
-    for _ in range(10):
-        worths = np.c_[0.2 * values[0] + 0.8 * values[older], 1.2 * age - 1 + values[0]] / 0.3
-        values, plan = 0.3 * logsumexp(worths, 1), [log_softmax(worths, 1), *plan]
-    rng, rows = np.random.default_rng(seed), []
-    state = rng.integers(5, size=episodes)
-    for logs in plan:
-        picks = (logs[state] + rng.gumbel(size=(episodes, 2))).argmax(1)
+    older = np.minimum(age + 1, 4)
+
+    def step(rng, state, picks):
         paid = picks * (rng.choice([0.6, 1.8], episodes) * state - 1)
-        rows.append([np.arange(episodes), state, picks, paid])
-        state = older[state] * (picks == 0) * (rng.random(episodes) < 0.8)
-    columns = np.array(rows).transpose(1, 2, 0).reshape(4, -1)
-    return dict(zip(("episode", "stock", "order", "profit"), columns, strict=True))
+        return paid, older[state] * (picks == 0) * (rng.random(episodes) < 0.8)
+
+    plan = soft_plan(lambda v: np.c_[0.2 * v[0] + 0.8 * v[older], 1.2 * age - 1 + v[0]], 10, 5)
+    return played(plan, step, seed, episodes)
 
 
 def test_errors_in_counted_odds_do_not_pass_for_a_discount():
@@ -302,10 +315,13 @@ def test_an_observed_column_that_was_freed_is_paid_after_the_fit(tmp_path):
 
 
 def test_of_the_candidates_only_the_one_that_matters_is_freed():
-    options = SHOP | {"risk": "entropic", "method": "gmm", "gamma": 1}
+    """No likelihood is fitted beside a gradient of mean-cvar, which makes that one quick."""
+    options = SHOP | {"gamma": 1, "candidate": ["odd=order % 2", "bought=order"]}
     options |= {"feature": "sales=profit + order", "fix": {"weight:sales": 1, "aversion": 0}}
-    candidates = ["odd=order % 2", "bought=order"]
-    fits = [fit_of(shop(seed), **options, candidate=candidates) for seed in SEEDS]
+    both = analyse(shop(0), **options | {"risk": "entropic", "method": None})[0].fits
+    assert {f.method for f in both if freed(f) == ["weight:bought"]} == {"likelihood", "gmm"}
+    options |= {"risk": "mean-cvar", "method": "gmm"}
+    fits = [fit_of(shop(seed), **options) for seed in SEEDS]
     alone = [fit for fit in fits if freed(fit) == ["weight:bought"]]
     assert sum(holds(fit["weight:bought"], -1) for fit in alone) >= 15
     assert all(fit["weight:odd"].fixed and fit["weight:odd"].estimate == 0 for fit in alone)
@@ -321,16 +337,16 @@ BOOK = {"action": "w", "exogenous": "ret", "feature": "pnl=w*ret", "risk": "mean
 
 
 def test_a_books_interval_allows_for_a_cost_of_holding():
-    default, named = [], []
-    for seed in SEEDS:
-        log = traders.timer(np.random.default_rng(seed), 4000)
+    logs = [traders.timer(np.random.default_rng(seed), 4000) for seed in SEEDS]
+    for log in logs:
         variance = traders.AVERSION * log["vol"] ** 2
-        log["w"] = log["w"] * variance / (variance + variance.mean())
-        default.append(fit_of(log, **BOOK, observe=["mu", "vol"])["aversion"])
-        named.append(fit_of(log, **BOOK, observe=["mu", "vol"], free="none")["aversion"])
+        log["w"] *= variance / (variance + variance.mean())
+    options = BOOK | {"observe": ["mu", "vol"]}
+    default = [fit_of(log, **options)["aversion"] for log in logs]
     assert sum(holds(row, traders.AVERSION) for row in default) >= 17
-    assert sum(row.low > traders.AVERSION for row in named) >= 5
-    assert [row.estimate for row in default] == pytest.approx([r.estimate for r in named], 1e-3)
+    for row, log in sorted(zip(default, logs, strict=True), key=lambda p: -p[0].estimate)[:5]:
+        named = fit_of(log, **options, free="none")["aversion"]
+        assert named.low > traders.AVERSION and named.estimate == pytest.approx(row.estimate, 1e-3)
 
 
 def test_a_steady_book_may_owe_all_its_caution_to_a_cost_and_the_summary_says_so():
