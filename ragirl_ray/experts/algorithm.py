@@ -92,7 +92,7 @@ class RiskAlgorithm(Algorithm):
         from_arrays(
             schedule := Schedule(self.expert),
             arrays,
-            ("spent", "began", "steady", "headstart"),
+            ("spent", "sighted", "began", "steady", "headstart"),
             "schedule/",
         )
         if schedule.is_on_course():
@@ -103,17 +103,15 @@ class RiskAlgorithm(Algorithm):
 
     def _review(self) -> None:
         """Changes the phase of clipped steps, if it is time."""
-        learner, schedule = self.learner, self.learner.schedule
-        if schedule.updates % BATCHES_PER_ITERATION:
+        schedule = self.learner.schedule
+        if schedule.updates % BATCHES_PER_ITERATION or schedule.explored < np.inf:
             return
-        if schedule.misled:
-            learner.retreat()
-        elif schedule.explored == np.inf:
-            if schedule.levelled:
-                learner.move_on(hurried=False)
-            elif schedule.overdue(schedule.began, schedule.updates):
-                self.fork = self.arrays()
-                learner.move_on(hurried=True)
+        levelled, overdue = schedule.levelled, schedule.overdue(schedule.since, schedule.updates)
+        if overdue and (schedule.myopic or not levelled):
+            self.fork = self.arrays()
+        if levelled or overdue:
+            schedule.move_on(hurried=not levelled)
+        self.finished |= schedule.over  # the next phase's batches may be larger
 
     def _judge(self) -> float | None:
         learner, schedule = self.learner, self.learner.schedule
@@ -129,16 +127,18 @@ class RiskAlgorithm(Algorithm):
 
     def _sample(self, learner: RiskLearner) -> MultiAgentBatch:
         policy, seed = self.policy(), (self.root_seed, TRAINING_STREAM, learner.updates)
-        exploring = learner.exploring
+        size = learner.schedule.batch(learner.updates)
         if runners := self.config.num_env_runners:
             parts = self.env_runner_group.foreach_env_runner(
-                lambda runner: runner.share(policy, seed, exploring), local_env_runner=False
+                lambda runner: runner.share(policy, seed, size), local_env_runner=False
             )
             if len(parts) < runners:  # RLlib would go on with a smaller batch
                 raise WorkError("A runner was lost. Run the same command again to retry.")
             batch = to_batch(parts)
         else:
-            batch = self.env_runner.sample(policy=policy, seed=seed, exploring=exploring)
+            batch = self.env_runner.sample(
+                policy=policy, seed=seed, exploring=learner.exploring, batch=size
+            )
         key = ENV_RUNNER_RESULTS, STEPS
         self.metrics.log_value(key, batch.env_steps(), reduce="lifetime_sum")
         return batch

@@ -45,9 +45,17 @@ class Critic:
         return cls(2 * first, second, np.zeros((2, WIDTH + 1), "f4"))
 
     def assess(
-        self, episodes: Episodes, seen: np.ndarray, log_probs: np.ndarray, objective: Objective
+        self,
+        episodes: Episodes,
+        seen: np.ndarray,
+        log_probs: np.ndarray,
+        objective: Objective,
+        reach: float = 1,
     ) -> "Assessment":
-        """`seen` is the scaled observations [row, observed]."""
+        """`seen` is the scaled observations [row, observed].
+
+        Credit goes back `reach` times half the root of an episode's length.
+        """
         rewards = (episodes.features @ objective.weights).astype(float)
         discounts = objective.gamma**episodes.steps
         paid = episodes.by_step(discounts * rewards)
@@ -76,7 +84,16 @@ class Critic:
             )
         bonuses = -objective.temperature * discounts * log_probs
         errors = np.stack([discounts * rewards, premiums + bonuses]) + changes(forecasts, 0.0)
-        return Assessment(episodes, inputs, units, forecasts, episodes.by_step(errors))
+        trace = max(1 - 2 / reach * float(episodes.lengths.mean()) ** -0.5, 0.5)
+        return Assessment(episodes, inputs, units, forecasts, episodes.by_step(errors), trace)
+
+    def premium(self, objective: Objective) -> float:
+        """The size of the latest returns' risk premium, in their deviations."""
+        returns, measure, aversion = self.returns, objective.measure, objective.aversion
+        if measure.per_step or not (len(returns) and returns.std()):
+            return 0.0
+        anchor = measure.anchor(returns, np.ones(len(returns)), aversion)
+        return abs(np.mean(returns - measure.utility(returns, anchor, aversion))) / returns.std()
 
     def learn(self, found: "Assessment", effort: float, rng: np.random.Generator) -> None:
         """Fits the TD(lambda) returns of a batch, at a share of the full learning rate."""
@@ -115,11 +132,7 @@ class Assessment:
     units: np.ndarray  # [row]
     forecasts: np.ndarray  # [sum, row]
     errors: np.ndarray  # [sum, step, episode]: the temporal differences
-
-    @property
-    def trace(self) -> float:
-        """Credit reaches back half the root of an episode's length, to balance bias and noise."""
-        return max(1 - 2 * float(self.episodes.lengths.mean()) ** -0.5, 0.5)
+    trace: float  # that balances the advantages' bias and noise
 
     def advantages(self, trace: float) -> np.ndarray:
         """[row]: generalised advantage estimates (Schulman et al. 2016), as multipliers of scores.

@@ -1,7 +1,6 @@
 """The RLlib learner: the risk loss, and the steps that descend it."""
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from ragirl_ray import mdp
 from ragirl_ray.envs.finite import grid_of
 from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.episodes import Episodes
-from ragirl_ray.experts.adam import Adam, flat, layered
+from ragirl_ray.experts.adam import Adam, flat
 from ragirl_ray.experts.critic import Critic
 from ragirl_ray.experts.explore import clipped_steps, natural_step
 from ragirl_ray.experts.imitate import imitate
@@ -29,6 +28,7 @@ from ragirl_ray.experts.polish import (
 from ragirl_ray.experts.replay import Replay
 from ragirl_ray.experts.runner import from_batch
 from ragirl_ray.experts.schedule import Schedule
+from ragirl_ray.experts.settings import SIGHT
 from ragirl_ray.experts.state import Arrays, from_arrays, to_arrays
 from ragirl_ray.policies import Policy, log_softmax
 from ragirl_ray.risk.objective import Objective
@@ -37,15 +37,12 @@ from ragirl_ray.risk.objective import Objective
 # expert only learns a few days by heart.
 REPLAY_FLOOR = 3e-4
 LEAST_EFFORT = 0.1  # of the critic, which must follow the policy to the end
+# After a myopic phase: how much further credit reaches, and how much slower aversion is learnt.
+REACH = CARE = 4
+ZOOM, MOST_ZOOM = 0.1, 30  # the share of the way to a batch's scale; the most magnification
 LEARNING_STREAM = 3  # of the expert's seeds
 # With the weights, in a checkpoint.
-KEPT = ("schedule", "polish", "critic", "adam", "noise", "fallback", "typical_reward", "fastest")
-
-
-@dataclass
-class Snapshot:
-    weights: np.ndarray
-    critic: Critic | None
+KEPT = ("schedule", "polish", "critic", "adam", "noise", "typical_reward", "fastest")
 
 
 class RiskLearner(TorchLearner):
@@ -64,7 +61,6 @@ class RiskLearner(TorchLearner):
         if self.expert.training.estimator == "critic":
             self.critic = Critic.new(len(self.network.centre), self._generator())
         self.noise = 0.0  # a running variance of the advantages
-        self.fallback = Snapshot(np.empty(0), copy.deepcopy(self.critic))
         self.fastest = np.inf  # the largest step size that polishing may take
         self.latest: dict[str, float] = {}
 
@@ -91,7 +87,13 @@ class RiskLearner(TorchLearner):
         warm = not schedule.headstart and schedule.steady is None
         warmth = warm * min(3 - 3 * done, 1) * training.warmth * self.typical_reward
         aversion = self.goal.aversion * schedule.caution
-        return replace(self.goal, aversion=aversion, temperature=max(self.goal.temperature, warmth))
+        gamma = min(self.goal.gamma, 1 - 1 / SIGHT) if schedule.myopic else self.goal.gamma
+        if self.expert.long and self.critic:
+            # Where rare failures make a large premium, a critic teaches to put the risk off. So
+            # aversion gives way to that premium, until cooling ends.
+            aversion /= 1 + schedule.effort * self.critic.premium(self.goal)
+        temperature = max(self.goal.temperature, warmth)
+        return replace(self.goal, aversion=aversion, temperature=temperature, gamma=gamma)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         """Only where it is used, since torch's optimisers take seconds to import a compiler."""
@@ -148,7 +150,9 @@ class RiskLearner(TorchLearner):
             estimator: Any = "paired" if self.exact else self.expert.training.estimator
             return self.objective.multipliers(episodes, log_probs, estimator)
         seen = self.network.scaled(episodes.observations)
-        found = self.assessment = self.critic.assess(episodes, seen, log_probs, self.objective)
+        reach = REACH if self.expert.long and not self.schedule.myopic else 1
+        found = self.critic.assess(episodes, seen, log_probs, self.objective, reach)
+        self.assessment = found
         return found.advantages(found.trace if self.exploring else 1.0)
 
     def _replayed_loss(self) -> torch.Tensor:
@@ -204,15 +208,34 @@ class RiskLearner(TorchLearner):
         if self.critic:
             effort = max(self.schedule.effort * self.exploring, LEAST_EFFORT)
             self.critic.learn(self.assessment, effort, rng)
+            if self.expert.long and self.exploring:
+                self._zoom(self.critic)
+
+    def _zoom(self, critic: Critic) -> None:
+        """Moves the inputs' scale towards this batch's, and keeps both networks' outputs.
+
+        Random play set that scale, and good play varies far less.
+        """
+        network = self.network
+        seen = network.scaled(self.episodes.observations)
+        least = self.expert.env.example.spread / network.spread.numpy() / MOST_ZOOM
+        shift, stretch = ZOOM * seen.mean(0), np.maximum(seen.std(0), least) ** ZOOM
+        masks = slice(len(shift) - network.masks, None)
+        shift[masks], stretch[masks] = 0, 1
+        network.rescale(shift, stretch)
+        critic.first[:, -1] += critic.first[:, : len(shift)] @ shift
+        critic.first[:, : len(shift)] *= stretch
 
     def _clip(self, rng: np.random.Generator) -> None:
         policy, episodes = self.network.scaled_policy(), self.episodes
         self.noise += (float(self.multipliers.var()) - self.noise) / min(self.updates + 1, 10)
-        if self.schedule.headstart and self.schedule.opening:  # the critic catches up first
+        if self.schedule.waiting:
             return
-        rate = self.expert.training.learning_rate * self.schedule.effort
+        objective, rate = self.objective, self.expert.training.learning_rate * self.schedule.effort
+        if self.expert.long and objective.aversion:
+            rate /= CARE
         # Late steps count as much as early ones, as in PPO, and so are learnt as fast.
-        sizes = np.maximum(self.goal.gamma**episodes.steps, 0.01) * (self.noise**0.5 + 1e-30)
+        sizes = np.maximum(objective.gamma**episodes.steps, 0.01) * (self.noise**0.5 + 1e-30)
         seen, advantages = self.network.scaled(episodes.observations), self.multipliers / sizes
         clipped_steps(policy, seen, episodes.actions, advantages, self.adam, rate, rng)
         self.network.assign([*policy.hidden, policy.head])
@@ -227,18 +250,6 @@ class RiskLearner(TorchLearner):
         if not self.exact and training.step != "adam" and not self.exploring:
             self.polish = self.polish.after(self.updates - int(schedule.explored), self.expert)
         self.freeze()
-
-    def move_on(self, hurried: bool) -> None:
-        """Ends the opening or the steady phase."""
-        if self.schedule.opening:
-            self.fallback = Snapshot(flat(self.network.matrices()), copy.deepcopy(self.critic))
-        self.schedule.move_on(hurried)
-
-    def retreat(self) -> None:
-        """Goes back to the end of the opening, to explore again with less aversion."""
-        self.network.assign(layered(self.fallback.weights, self.network.matrices()))
-        self.critic = copy.deepcopy(self.fallback.critic)
-        self.schedule.retreat()
 
     def begin(self) -> None:
         task, steps = self.expert.env.example.mdp, self.expert.training.imitate_steps
@@ -304,8 +315,8 @@ class RiskLearner(TorchLearner):
             self.freeze()
 
     def _episodes(self, batch: Any) -> Episodes:
-        small = self.expert.episodes(self.exploring) < self.expert.batch_episodes
-        return from_batch(batch, self.expert.env.example, 1 if small else self.paired)
+        siblings = min(self.schedule.batch(self.updates)[1], self.paired)
+        return from_batch(batch, self.expert.env.example, siblings)
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng((self.root_seed, LEARNING_STREAM, self.updates))
@@ -319,7 +330,7 @@ class RiskLearner(TorchLearner):
             self.network.second.requires_grad_(False)
 
     def _describe(self, episodes: Episodes, log_probs: np.ndarray) -> dict[str, float]:
-        return self.objective.describe(episodes) | {"entropy": -float(log_probs.mean())}
+        return self.goal.describe(episodes) | {"entropy": -float(log_probs.mean())}
 
 
 def _pooled(slopes: np.ndarray, episodes: Episodes) -> np.ndarray:

@@ -89,6 +89,13 @@ class PolicyModule(TorchRLModule):
         first[:, :-1] *= self.spread.numpy()
         self.assign([first, *rest])
 
+    def rescale(self, shift: np.ndarray, stretch: np.ndarray) -> None:
+        """The same function, of `scaled` rows that are now (row - shift) / stretch."""
+        policy = self.policy()
+        self.centre.numpy()[:] += shift * self.spread.numpy()
+        self.spread.numpy()[:] *= stretch
+        self.load(policy)
+
     @torch.no_grad()
     def assign(self, matrices: list[np.ndarray]) -> None:
         """Sets the last layers, one for each matrix."""

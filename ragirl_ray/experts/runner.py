@@ -1,6 +1,7 @@
 """An RLlib runner that steps all copies at once, with no episode objects or connectors."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.checkpoints import Checkpointable
 
 from ragirl_ray.envs import BatchedEnv
+from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.module import OUTPUTS, SLOTS
@@ -36,9 +38,8 @@ class LockstepRunner(EnvRunner, Checkpointable):
 
     def make_env(self) -> None:
         expert = self.config.settings
-        self.env = expert.build(exploring=False)
-        same = expert.episodes(exploring=True) == self.env.num_envs
-        self.exploring_env = self.env if same else expert.build(exploring=True)
+        self._built = cache(expert.env.build)
+        self.env = self._built(expert.batch_episodes, SIBLINGS)
 
     def make_module(self) -> None:
         spec = self.config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
@@ -61,27 +62,28 @@ class LockstepRunner(EnvRunner, Checkpointable):
         policy: Policy | None = None,
         seed: tuple[int, ...] = (0,),
         exploring: bool = False,
+        batch: tuple[int, int] | None = None,
         **kwargs: Any,
     ) -> MultiAgentBatch:
-        """The batch's embeddings last until the next sample."""
+        """`batch` is its episodes and siblings. Its embeddings last until the next sample."""
         policy = policy or self.module.policy()
+        batch = batch or (self.env.num_envs, SIBLINGS)
         if isinstance(self.env, Copies):
-            return to_batch([self.share(policy, seed, exploring)])
+            return to_batch([self.share(policy, seed, batch)])
         if self.inputs is None:
             rows = self.env.horizon * self.env.num_envs
             self.inputs = np.empty((policy.head.shape[1], rows), np.float32)
         recorder = _Recorder(policy, None if exploring else self.inputs)
-        env = self.exploring_env if exploring else self.env
-        episodes = rollout(env, recorder, seed, spread=True)
+        episodes = rollout(self._built(*batch), recorder, seed, spread=True)
         return to_batch([episodes], recorder.columns(episodes))
 
-    def share(self, policy: Policy, seed: tuple[int, ...], exploring: bool) -> Episodes:
+    def share(self, policy: Policy, seed: tuple[int, ...], batch: tuple[int, int]) -> Episodes:
         """This runner's part of a batch.
 
         The policy still acts for every copy, so its draws and rounding are those of one runner.
         """
         index, runners = max(self.worker_index - 1, 0), self.config.num_env_runners or 1
-        env = self.exploring_env if exploring else self.env
+        env = self._built(*batch)
         groups, size = env.num_envs // env.siblings, env.siblings
         first, last = (groups * each // runners * size for each in (index, index + 1))
         env.running = range(first, last)

@@ -1,15 +1,17 @@
 """When training explores, cools, polishes and stops, from what its batches have shown."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
+from ragirl_ray.envs.spec import SIBLINGS
 from ragirl_ray.experts.settings import Expert
 
 BATCHES_PER_ITERATION = 10  # a phase is ended only between iterations
 LONGEST_PHASE = 5  # times `explore_batches`, where no budget is given
 MOST_POLISH = 2  # times `polish_batches`, likewise
-RETREAT = 0.25  # the share of its aversion that exploring keeps, each time it is misled
+EXPLORING_SHARE = 4  # clipped steps take batches so many times smaller than polishing does
 # A rise is too small to wait for under these shares of the return's deviation, and of its size.
 OF_DEVIATION, OF_SIZE = 0.02, 0.002
 
@@ -22,6 +24,9 @@ class Schedule:
        that stops rising. One that starts from a trained policy only lets its critic learn.
     2. It seeks its own objective at a steady learning rate, until that stops rising.
     3. The rate cools to zero, over as many batches as were steady.
+
+    With long episodes, every opening begins myopic: it seeks a discounted mean, on small batches.
+    That finds a goal fast. The later phases need full batches to see rare failures.
     """
 
     expert: Expert
@@ -30,9 +35,8 @@ class Schedule:
     means: list[float] = field(default_factory=list)  # and its mean return
     deviation: float = 0.0  # of the latest returns
     headstart: bool = False  # training began from a trained policy
-    began: int = 0  # batches of the opening, once it is over
-    tried: int = 0  # batches before the latest start from there
-    retreats: int = 0
+    sighted: int | None = None  # batches that were myopic, once those are over
+    began: int = 0  # likewise, those of the whole opening
     steady: int | None = None  # likewise, those that were steady
     hurried: bool = False  # the budget ended those, while the objective was rising
 
@@ -57,18 +61,56 @@ class Schedule:
         return self.updates < self.explored
 
     @property
+    def bold(self) -> bool:
+        return bool(self.expert.training.bold_batches and self.expert.aversion)
+
+    @property
     def opening(self) -> bool:
-        bold = self.expert.training.bold_batches and self.expert.aversion
-        return bool(bold or self.headstart) and self.explored == np.inf and not self.began
+        needed = self.bold or self.headstart or self.expert.long
+        return needed and self.explored == np.inf and not self.began
+
+    @property
+    def myopic(self) -> bool:
+        return self.expert.long and self.opening and not (self.headstart or self.sighted)
+
+    @property
+    def cramped(self) -> bool:
+        """Whether the myopic phase took its share of a budget. The rest is then spent sparingly."""
+        return bool(
+            self.expert.training.max_steps and self.sighted and self.overdue(0, self.sighted)
+        )
+
+    @property
+    def since(self) -> int:
+        """The batches before this phase, until cooling."""
+        return self.began or self.sighted or 0
+
+    @property
+    def waiting(self) -> bool:
+        """Whether only the critic learns, since the policy or the objective is new to it."""
+        if self.headstart:
+            return self.opening
+        return bool(self.sighted) and self.updates < self.since + BATCHES_PER_ITERATION
 
     @property
     def caution(self) -> float:
         """The share of its aversion that the expert explores with."""
         training = self.expert.training
         if training.step == "clipped":
-            return 0.0 if self.opening and not self.headstart else RETREAT**self.retreats
+            return float(self.headstart or not self.opening)
         bold = min(training.bold_batches, training.explore_batches) * (not self.headstart)
         return min(max(2 * self.updates / bold - 1, 0), 1) if bold else 1
+
+    def batch(self, done: int) -> tuple[int, int]:
+        """The episodes after so many batches, and how many of them share their random draws.
+
+        Clipped steps gain more from varied draws than from siblings.
+        """
+        episodes = self.expert.batch_episodes
+        if self.expert.training.step != "clipped" or done >= self.explored:
+            return episodes, SIBLINGS
+        full = self.expert.long and not (self.myopic or self.cramped)
+        return episodes if full else episodes // EXPLORING_SHARE, 1
 
     @property
     def effort(self) -> float:
@@ -84,52 +126,36 @@ class Schedule:
         training = self.expert.training
         if training.max_steps is None:
             return done < self.explored + MOST_POLISH * training.polish_batches
-        longest = self.expert.episodes(done < self.explored) * self.expert.env.example.horizon
+        longest = self.batch(done)[0] * self.expert.env.example.horizon
         return not done or self.spent[done - 1] + longest <= training.max_steps
 
     def overdue(self, since: int, done: int) -> bool:
-        """Whether a phase has had its third of the budget that was left when it began."""
+        """Whether a phase has had its third of the budget that was left, or a myopic one half."""
         training = self.expert.training
         if training.max_steps is None or done <= since:
             return done - since >= LONGEST_PHASE * training.explore_batches
         before = self.spent[since - 1] if since else 0
-        return 3 * (self.spent[done - 1] - before) >= training.max_steps - before
+        parts = 2 if self.expert.long and not (since or self.headstart) else 3
+        return parts * (self.spent[done - 1] - before) >= training.max_steps - before
 
     @property
     def levelled(self) -> bool:
         """Whether the opening or the steady phase has done its work."""
-        training = self.expert.training
+        training, done = self.expert.training, self.updates - self.since
         if not self.opening:
-            enough = self.updates - self.tried >= training.explore_batches
-            return enough and not self.rising(self.tried)
+            return done >= training.explore_batches and not self.rising(self.since)
         if self.headstart:
-            return self.updates >= training.explore_batches // 4
-        return self.updates >= training.bold_batches and not self._rises(self.means)
-
-    @property
-    def misled(self) -> bool:
-        """Whether the expert does clearly worse than as the opening ended, by its own objective.
-
-        Over long episodes a critic sees a risk that is near, and misses what it costs to put it
-        off. Then a very averse expert learns to dither.
-        """
-        window = 2 * BATCHES_PER_ITERATION
-        if not (self.began and self.exploring and self.updates - self.tried >= window):
-            return False
-        before = np.array(self.values[: self.began][-max(self.began // 3, window) :])
-        now = np.array(self.values[-window:])
-        error = np.sqrt(before.var() / len(before) + now.var() / len(now))
-        fall = before.mean() - now.mean()
-        return bool(self.expert.aversion) and fall > max(3 * error, self.deviation / 10)
+            return done >= training.explore_batches // 4
+        return done >= training.bold_batches and not self._rises(self.means[self.since :])
 
     def move_on(self, hurried: bool) -> None:
-        if self.opening:
-            self.began = self.tried = self.updates
+        if self.myopic:
+            self.sighted = self.updates
+            self.began = 0 if self.bold and not self.cramped else self.updates
+        elif self.opening:
+            self.began = self.updates
         else:
             self.steady, self.hurried = self.updates - self.began, hurried
-
-    def retreat(self) -> None:
-        self.retreats, self.tried = self.retreats + 1, self.updates
 
     def rising(self, since: float) -> bool:
         return self._rises(self.values[int(since) :])
@@ -147,8 +173,8 @@ class Schedule:
     def is_on_course(self) -> bool:
         """Whether this budget would have come the same way, which another one took."""
         ended = self.began + self.steady if self.steady else self.updates
-        phases = [(0, self.began), (self.began, ended)]
+        phases = list(pairwise(sorted({0, self.sighted or 0, self.began, ended})))
         if self.expert.training.step != "clipped" or not self.explored:
             phases = []
         cut = any(self.overdue(first, last - BATCHES_PER_ITERATION) for first, last in phases)
-        return self.affords(self.updates - 1) and not cut
+        return self.affords(self.updates - 1) and not (cut or self.cramped)

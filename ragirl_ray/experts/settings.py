@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ragirl_ray.envs import BatchedEnv, EnvSpec
+from ragirl_ray.envs import EnvSpec
 from ragirl_ray.envs.spec import SIBLINGS, unhashed
 from ragirl_ray.envs.users import Copies
 from ragirl_ray.errors import InputError, invalid, unknown
@@ -16,7 +16,7 @@ from ragirl_ray.risk.objective import Objective
 FEWEST_EPISODES = 64  # in a batch: its risk statistics come from the batch itself
 FROM_SOLUTION = {"imitate_steps": 600, "explore_batches": 0, "warmth": 0.0}
 LEARNING_RATE = 1e-3
-EXPLORING_SHARE = 4  # clipped steps take batches so many times smaller than polishing does
+SIGHT = 100  # steps that a myopic expert looks ahead, by its discount
 
 
 class Training(BaseModel):
@@ -133,15 +133,10 @@ class Expert(BaseModel):
         episodes = max(self.training.batch_steps // self.env.example.horizon, FEWEST_EPISODES)
         return episodes - episodes % SIBLINGS
 
-    def episodes(self, exploring: bool) -> int:
-        """In a batch of either phase."""
-        small = exploring and self.training.step == "clipped"
-        return self.batch_episodes // EXPLORING_SHARE if small else self.batch_episodes
-
-    def build(self, exploring: bool) -> BatchedEnv:
-        """A batch's copies. A small batch gains more from varied draws than from siblings."""
-        count = self.episodes(exploring)
-        return self.env.build(count, SIBLINGS if count == self.batch_episodes else 1)
+    @property
+    def long(self) -> bool:
+        """Whether clipped steps explore episodes that outlast a myopic expert's sight."""
+        return self.training.step == "clipped" and self.env.example.horizon > SIGHT
 
     @property
     def runners(self) -> int:

@@ -262,17 +262,40 @@ def test_an_expert_is_not_converged_if_its_budget_ended_exploring_early():
     assert not learning.converged
 
 
-def test_a_misled_expert_goes_back_to_its_bold_policy_also_after_a_checkpoint(tmp_path):
-    first, second = (algorithm("portfolio", "entropic", 0.8, **TINY, step="clipped") for _ in "12")
-    first.train()
-    if first.learner.schedule.opening:
-        first.learner.move_on(hurried=False)
-    bold = first.policy().to_bytes()
-    first.train()
+def test_long_episodes_rescale_inputs_with_no_change_to_either_network():
+    spec = envs.resolve("tests.envs.gambles:Desk", {}, Path(), horizon=101)
+    learning = algorithm(spec, "mean-variance", 0.5, batch_steps=1)
+    learning.train()
+    learner, episodes = learning.learner, learning.learner.episodes
+
+    def outputs():
+        seen, surprises = learner.network.scaled(episodes.observations), 0 * episodes.steps
+        found = learner.critic.assess(episodes, seen, surprises, learner.goal)
+        return seen, found.forecasts, learner.network.scaled_policy().outputs(seen)
+
+    before = outputs()
+    for _ in range(60):
+        learner._zoom(learner.critic)
+    seen, *after = outputs()
+    for old, new in zip(before[1:], after, strict=True):
+        assert new == pytest.approx(old, abs=1e-3)
+    assert seen[:, :3].std(0) == pytest.approx(1, abs=0.01) and set(seen[:, 3:].flat) == {0, 1}
+
+
+def test_long_episodes_go_through_every_phase_within_a_budget_and_from_a_checkpoint(tmp_path):
+    spec = envs.resolve("tests.envs.gambles:Ladder", {}, Path(), {"prize": 1, "toil": 0.1}, 101)
+    settings = {"batch_steps": 1, "explore_batches": 10, "max_steps": 24_000}
+    first, second = (algorithm(spec, "mean-variance", 0.2, **settings) for _ in "12")
+    assert (first.learner.objective.gamma, first.learner.objective.aversion) == (0.99, 0)
+    while first.learner.schedule.opening:
+        first.train()
+    assert first.learner.objective.gamma == 1 and 0 < first.learner.objective.aversion < 0.2
     second.restore_from_path(first.save_to_path(str(tmp_path)))
-    assert second.policy().to_bytes() != bold
-    second.learner.retreat()
-    assert second.policy().to_bytes() == bold and second.learner.objective.aversion == 0.2
+    for learning in first, second:
+        while not learning.train()["done"]:
+            pass
+    assert first.policy().to_bytes() == second.policy().to_bytes()
+    assert first.learner.objective.aversion == 0.2 and first.history[-1].steps <= 24_000
 
 
 def test_the_budget_counts_the_steps_of_episodes_that_end_early():

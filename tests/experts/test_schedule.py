@@ -31,25 +31,43 @@ def test_settings_that_cannot_both_hold_are_refused(training, words):
         Expert.create(envs.resolve("gridworld", {}, Path()), "entropic", 1, 0, training=training)
 
 
-def test_an_averse_expert_is_bold_until_level_and_retreats_only_from_a_clear_fall():
+def see(schedule, levels):
+    for level in levels + np.random.default_rng(0).normal(0, 0.01, len(levels)):
+        schedule.spent.append(schedule.steps + 1)
+        schedule.values.append(level)
+        schedule.means.append(level)
+
+
+def test_an_averse_expert_is_bold_until_level():
     training = {"step": "clipped", "explore_batches": 60}
     schedule = Schedule(Expert.create(PORTFOLIO, "entropic", 1, 0, training=training), deviation=1)
-    rng = np.random.default_rng(0)
-
-    def see(levels):
-        for level in levels + rng.normal(0, 0.01, len(levels)):
-            schedule.spent.append(schedule.steps + 1)
-            schedule.values.append(level)
-            schedule.means.append(level)
-
-    see(np.linspace(0, 1, 60))
-    assert schedule.caution == 0 and not schedule.levelled
-    see(np.ones(120))
+    see(schedule, np.linspace(0, 1, 60))
+    assert schedule.caution == 0 and not schedule.levelled and not schedule.myopic
+    see(schedule, np.ones(120))
     assert schedule.levelled
     schedule.move_on(hurried=False)
-    see(np.ones(20))
-    assert schedule.caution == 1 and not schedule.misled
-    see(np.zeros(20))
-    assert schedule.misled
-    schedule.retreat()
-    assert schedule.caution == 0.25 and not schedule.misled
+    assert schedule.caution == 1 and not schedule.waiting
+
+
+@pytest.mark.parametrize(("aversion", "cautions"), [(0, [0, 1]), (1, [0, 0, 1])])
+def test_long_episodes_begin_myopic_and_each_later_phase_waits_for_the_critic(aversion, cautions):
+    cart = envs.resolve("CartPole-v1", {}, Path(), horizon=200)
+    schedule, phases = Schedule(Expert.create(cart, "entropic", aversion, 0), deviation=1), []
+    while schedule.steady is None:
+        phases.append((schedule.caution, schedule.myopic, schedule.waiting, schedule.batch(0)))
+        see(schedule, np.ones(119))
+        assert not schedule.levelled and not schedule.waiting
+        see(schedule, np.ones(1))
+        assert schedule.levelled
+        schedule.move_on(hurried=False)
+    later = [(caution, False, True, (100, 1)) for caution in cautions[1:]]
+    assert phases == [(0, True, False, (25, 1)), *later]
+
+
+def test_after_a_budget_ends_the_myopic_phase_batches_stay_small_and_aversion_begins():
+    cart = envs.resolve("CartPole-v1", {}, Path(), horizon=200)
+    schedule = Schedule(Expert.create(cart, "entropic", 1, 0, training={"max_steps": 60}))
+    see(schedule, np.arange(30))
+    assert schedule.overdue(0, 30) and not schedule.overdue(0, 20)
+    schedule.move_on(hurried=True)
+    assert (schedule.caution, schedule.batch(30)) == (1, (25, 1))
