@@ -58,7 +58,7 @@ class Hedge(Stake):
     action_space = gym.spaces.Box(-np.inf, np.inf, (2,))
 
     def step(self, action):
-        profit = action @ self.np_random.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]])
+        profit = action @ [[1, 0], [0.8, 0.6]] @ self.np_random.normal(size=2)
         return np.zeros(1, np.float32), profit, True, False, {}
 
 
