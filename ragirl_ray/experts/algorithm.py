@@ -115,13 +115,13 @@ class RiskAlgorithm(Algorithm):
 
     def _judge(self) -> float | None:
         learner, schedule = self.learner, self.learner.schedule
-        ratio, polished = learner.gradient_to_noise(), schedule.updates - schedule.explored
-        self.converged = ratio is not None and ratio <= 1
-        if self.converged and not learner.exact:
-            enough = polished >= self.expert.training.polish_batches
-            due = schedule.over or (enough and not schedule.updates % BATCHES_PER_ITERATION)
-            self.converged = due and not schedule.rising(schedule.explored)
-        self.finished = self.converged or schedule.over
+        ratio, over = learner.gradient_to_noise(), schedule.over
+        if learner.exact:
+            self.converged = ratio is not None and ratio <= 1
+        else:
+            due = over or not schedule.updates % BATCHES_PER_ITERATION
+            self.converged = due and schedule.settled(ratio, schedule.explored, over)
+        self.finished = self.converged or over
         self.converged &= not schedule.hurried
         return ratio
 

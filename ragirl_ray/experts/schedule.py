@@ -157,6 +157,18 @@ class Schedule:
         else:
             self.steady, self.hurried = self.updates - self.began, hurried
 
+    def settled(self, gradient_to_noise: float | None, since: float, over: bool) -> bool:
+        """Whether polishing, begun after so many batches, leaves neither a gradient nor a rise.
+
+        Noise falls as polishing goes on. When the budget is `over`, the bar is put back to the
+        noise of `polish_batches`, since a quicker expert passes with a gradient of that size.
+        """
+        times = (len(self.values) - since) / max(self.expert.training.polish_batches, 1)
+        if gradient_to_noise is None or (times < 1 and not over):
+            return False
+        bar = np.clip(times, 1, MOST_POLISH) ** 0.5 if over else 1
+        return bool(gradient_to_noise <= bar and not self.rising(since))
+
     def rising(self, since: float) -> bool:
         return self._rises(self.values[int(since) :])
 

@@ -31,6 +31,24 @@ def test_settings_that_cannot_both_hold_are_refused(training, words):
         Expert.create(envs.resolve("gridworld", {}, Path()), "entropic", 1, 0, training=training)
 
 
+@pytest.mark.parametrize(
+    ("batches", "ratio", "over", "slope", "settled"),
+    [
+        (50, 0.9, False, 0, False),  # too early to judge
+        (100, 0.9, False, 0, True),
+        (100, 1.2, True, 0, False),
+        (200, 1.2, False, 0, False),  # it can still do better
+        (200, 1.2, True, 0, True),  # the same gradient was 0.85 of the noise of 100 batches
+        (200, 1.2, True, 0.01, False),
+        (2000, 1.5, True, 0, False),
+    ],
+)
+def test_a_slow_polish_meets_the_bar_of_a_quick_one(batches, ratio, over, slope, settled):
+    expert = Expert.create(PORTFOLIO, "entropic", 1, 0, training={"polish_batches": 100})
+    schedule = Schedule(expert, values=list(slope * np.arange(batches)), deviation=1)
+    assert schedule.settled(ratio, 0, over) is settled
+
+
 def see(schedule, levels):
     for level in levels + np.random.default_rng(0).normal(0, 0.01, len(levels)):
         schedule.spent.append(schedule.steps + 1)

@@ -38,7 +38,8 @@ class Course:
 
     def ends_exploring(self) -> bool:
         """Its objective is the final one only after `explore_batches`, so it takes half again."""
-        level = self.batches >= 1.5 * self.expert.training.explore_batches and not self._rising(0)
+        enough = self.batches >= 1.5 * self.expert.training.explore_batches
+        level = enough and not self._schedule.rising(0)
         if level or not self.affords_ppo():
             self.explored, self.hurried = len(self.values), not level
         return self.explored is not None
@@ -56,10 +57,9 @@ class Course:
     def verdict(self, gradient_to_noise: float | None) -> tuple[bool, bool]:
         """Whether polishing has finished, and whether the expert has converged."""
         over = not self.affords_polish()
-        due = over or self.polished >= self.expert.training.polish_batches
-        still = gradient_to_noise is not None and gradient_to_noise <= 1
-        settled = due and still and not self._rising(self.explored or 0)
+        settled = self._schedule.settled(gradient_to_noise, self.explored or 0, over)
         return settled or over, settled and not self.hurried
 
-    def _rising(self, since: int) -> bool:
-        return Schedule(self.expert, values=self.values, deviation=self.deviation).rising(since)
+    @property
+    def _schedule(self) -> Schedule:
+        return Schedule(self.expert, values=self.values, deviation=self.deviation)
