@@ -15,6 +15,7 @@ from ragirl_ray.inference.estimators.likelihood.departed import departed
 from ragirl_ray.inference.estimators.likelihood.effort import MOST_CHEAP
 from ragirl_ray.inference.estimators.likelihood.flexible import Yardstick, yardstick
 from ragirl_ray.inference.estimators.likelihood.identification import in_precedence
+from ragirl_ray.inference.estimators.likelihood.patterns import with_pattern
 from ragirl_ray.inference.estimators.likelihood.study import Study
 from ragirl_ray.inference.estimators.rows import profile_of, with_intervals
 from ragirl_ray.inference.estimators.solution import Solution
@@ -70,6 +71,8 @@ def _finished(candidate: Candidate, fit: Fit, rough: bool) -> Fit:
     drawn = not rough and study.width <= MOST_CHEAP
     fit = fit.model_copy(update=update).plus(diagnostics.separation(profile))
     fit = with_intervals(agent, fit, profile, candidate.peaks, drawn)
+    if study.stated and study.problem.auto and len(peak.point) and not rough:
+        fit = with_pattern(agent, fit, study, profile)
     return with_departures(fit, candidate.freed, () if rough else candidate.unfreed)
 
 
