@@ -46,12 +46,18 @@ def _departed(group: list[Candidate], kept: list[str]) -> list[Candidate]:
     while True:
         tried = tried_at(group[0], open_to(group[0]))
         if not (trial := called_for(tried, freed)) or trial.name in kept:
-            return [replace(each, freed=tuple(freed), unfreed=tuple(tried)) for each in group]
+            break
         found = [freeing(each, trial) for each in group if each.agent.freeing(trial.name).possible]
         if not found[0].peaks:
             return group
+        # A trial ends on a parabola, which along a curved ridge promises more than there is.
+        place, trial = tried.index(trial), replace(trial, peak=found[0].peaks[0])
+        tried[place] = trial
+        if not called_for([trial], [*freed, *tried[1:]]):
+            break
         freed.append(trial)
         group = sorted((each for each in found if each.peaks), key=lambda each: -each.height)
+    return [replace(each, freed=tuple(freed), unfreed=tuple(tried)) for each in group]
 
 
 def tried_at(candidate: Candidate, names: list[str]) -> list[Trial]:
