@@ -17,7 +17,7 @@ from ragirl_ray.inference.estimators.population.coefficients import Coefficients
 from ragirl_ray.inference.estimators.population.crowd import Crowd, noise_of
 from ragirl_ray.inference.estimators.population.gibbs import Posterior
 from ragirl_ray.inference.estimators.population.held_out import LeftOut
-from ragirl_ray.inference.estimators.population.integration import Integral, Integration
+from ragirl_ray.inference.estimators.population.integration import Integral, Integration, Start
 from ragirl_ray.inference.estimators.population.layout import Layout
 from ragirl_ray.inference.estimators.population.model import row_name
 from ragirl_ray.inference.estimators.population.odds import OddsError, odds_error
@@ -67,12 +67,11 @@ class Hierarchy:
 
     @cached_property
     def _integration(self) -> Integration:
-        panel, design = self.panel, self.panel.layout.design()
-        starts = np.zeros(design.shape[:2])
+        panel, start = self.panel, None
         if other := self.narrower:
             shared = [panel.layout.dimensions.index(each) for each in other.panel.layout.dimensions]
-            starts[:, shared] = other._integral.posterior.people.mean
-        return Integration(panel.blocks, design, panel.cells.counts.sum(), starts)
+            start = Start(other._integral.posterior, shared)
+        return Integration(panel.blocks, panel.layout.design(), panel.cells.counts.sum(), start)
 
     @cached_property
     def _integral(self) -> Integral:

@@ -48,20 +48,35 @@ class Integral:
         return float(marginals(self.sites, self.posterior.design, at).sum())
 
 
+class Start(NamedTuple):
+    """What a fit with fewer dimensions found."""
+
+    posterior: Posterior
+    shared: list[int]  # the places of its dimensions among these
+
+    def widened(self, size: int) -> tuple[Normal, np.ndarray]:
+        """People's prior, and their likeliest points. New dimensions begin as the chains do."""
+        old, place = self.posterior.prior, np.eye(size)[self.shared]
+        covariance = place.T @ old.covariance @ place + np.diag(1 - place.sum(0)) / 4
+        return Normal(old.mean @ place, covariance), self.posterior.people.mean @ place
+
+
 class Integration:
     """`design` is [person, dimension, coefficient], and everybody together made so many choices."""
 
     def __init__(
-        self, blocks: Blocks, design: np.ndarray, choices: float, starts: np.ndarray | float = 0.0
+        self, blocks: Blocks, design: np.ndarray, choices: float, start: Start | None = None
     ) -> None:
         people, size, _ = design.shape
-        self.starts = np.broadcast_to(starts, (people, size))  # of each person's first climb
+        wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
+        self.first = start.widened(size) if start else (wide, wide.mean)  # of each person's climb
         # More choices make a posterior more nearly Gaussian, so it needs fewer draws; and narrower,
         # so draws cannot travel far, and its mode must be climbed to.
         needed = 2 ** round(np.log2(np.clip(32_768 * people / choices, 32, 256)))
         fewest = max(32, 2 ** round(np.log2(8 * size)))
         self.design, self.draws = design[None], max(needed, fewest)
         self.chains, climbs = int(np.clip(3_200 // people, 16, 64)), 6 if needed < 256 else 1
+        climbs -= start is not None  # since the first then has a prior that was fitted
         self.rounds = _Rounds(
             blocks, climbs, max(self.draws // 4, fewest), np.random.default_rng(0)
         )
@@ -69,9 +84,8 @@ class Integration:
     @cached_property
     def rough(self) -> State:
         """Settled on a quarter of the draws. Sooner, the intervals of effects are too narrow."""
-        (_, people, size, _), rounds = self.design.shape, self.rounds
-        wide = Normal(np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1)))
-        sites = at_modes(rounds.blocks(size + 1), wide, self.starts)
+        size, rounds = self.design.shape[2], self.rounds
+        sites = at_modes(rounds.blocks(size + 1), *self.first)
         chains = Chains.starting(self.design, self.chains)
         posterior = sample(sites, self.design, chains, SWEEPS, rounds.rng)
         return rounds.settled(rounds.begun(sites, posterior))
