@@ -77,6 +77,7 @@ def test_clean_choices_seldom_free_anything_or_widen_an_interval():
     widths = [[np.ptp(fit["aversion"].ends) for fit in each] for each in (fits, named)]
     assert np.mean(np.divide(*widths)) < 1.1
     assert sum(bool(freed(fit)) for fit in fits) <= 5
+    assert sum(each.code == "pattern" for fit in fits for each in fit.findings) <= 2
     assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 35
 
 
@@ -96,9 +97,9 @@ def test_the_estimates_are_those_of_a_likelihood_written_by_hand():
 def test_the_user_overrules_the_data():
     log = lotteries(0, bias=-1.0)
     neutral = {"bias:yes": 0, "lapse": 0, "stake-power": 0, "probability-weighting": 1}
-    for options in {"free": "none"}, {"fix": neutral}:
-        fit = fit_of(log, **STATED, **options)
-        assert not fit.departures and fit["aversion"].low > 0
+    named, held = fit_of(log, **STATED, free="none"), fit_of(log, **STATED, fix=neutral)
+    assert not (named.departures or held.departures) and named["aversion"].low > 0
+    assert held["aversion"].estimate == pytest.approx(named["aversion"].estimate)
     assert holds(fit_of(log, **STATED, fix={"bias:yes": -1})["aversion"], 0)
 
 
@@ -152,6 +153,22 @@ def test_an_interval_allows_for_a_bias_that_the_data_only_lean_towards():
     assert sum(held) >= 33 and np.sum(np.logical_and(held, unfound)) >= 5
 
 
+def test_an_interval_allows_for_a_pattern_that_no_departure_describes():
+    """Each sure amount seems a little better or worse than it is, by an error of its own."""
+    fits, named = [], []
+    for seed in SEEDS:
+        log, rng = lotteries(seed, 4000), np.random.default_rng([seed, 1])
+        log["sure"] = np.ceil(log["sure"] * 2) / 2
+        seems = log["sure"] + rng.normal(0, 0.25, 30)[(log["sure"] * 2).astype(int)]
+        log["took"] = np.where(rng.random(4000) < chance(log | {"sure": seems}, 0.1), "yes", "no")
+        fits.append(fit_of(log, **STATED))
+        named.append(fit_of(log, **STATED, free="none"))
+    said = "The choices follow the mean of payoff in option no"
+    assert all(any(each.startswith(said) for each in fit.notes) for fit in fits)
+    assert sum(holds(fit["aversion"], 0.1) for fit in fits) >= 17
+    assert sum(holds(fit["aversion"], 0.1) for fit in named) <= 13
+
+
 def test_noise_that_grows_with_the_stakes_is_predicted_at_other_stakes(tmp_path):
     table = ragirl_ray.infer(lotteries(0, aversion=0.1, power=1.0), **STATED, out=tmp_path)
     found = {row["parameter"]: row["estimate"] for row in table.to_pylist()}
@@ -202,6 +219,8 @@ def test_any_preference_takes_the_weights_of_ranked_outcomes_for_their_chances(n
         (0.1, (-0.3, 0.03), False),  # they leave room only for a slight one
         (0.1, (-3.3, 0.3), False),  # they are too few for a leaning to find an ordinary one
         (0.005, (-0.3, -0.05), True),
+        (0.02, (-2.5, -1.2), True),  # it is more than ordinary
+        (0.3, (-1.5, -0.2), True),  # only its interval leans
     ],
 )
 def test_an_interval_allows_for_a_bias_only_where_that_can_help(p_value, ends, allowed):

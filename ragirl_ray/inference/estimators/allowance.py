@@ -22,28 +22,31 @@ LEANING = 0.1  # the p-value, on either side of neutral, under which the data le
 class Ordinary(NamedTuple):
     """Values of a departure that would surprise nobody."""
 
+    neutral: float
     values: tuple[float, ...]  # one on each side of neutral that it has
     # Of its interval, past which even a leaning would be missed about one time in four.
     widest: float
 
     def beside(self, row: Estimate, p_value: float) -> bool:
+        """On counted odds the test is more wary than the interval, and either may lean."""
         low, high = row.ends
-        leans = p_value < LEANING * len(self.values)
-        return leans and high - low < self.widest and any(low <= x <= high for x in self.values)
+        leans = p_value < LEANING * len(self.values) or not low <= self.neutral <= high
+        room = any(high >= x if x > self.neutral else low <= x for x in self.values)
+        return leans and room and high - low < self.widest
 
 
 ORDINARY = {
-    "bias": Ordinary((-1.0, 1.0), 2.0),
-    "stake-power": Ordinary((-1.0, 1.0), 2.0),
-    "lapse": Ordinary((0.1,), 0.2),
-    "discount": Ordinary((0.85,), 0.3),
-    "probability-weighting": Ordinary((0.6, 1 / 0.6), 1.0),
+    "bias": Ordinary(0.0, (-1.0, 1.0), 2.0),
+    "stake-power": Ordinary(0.0, (-1.0, 1.0), 2.0),
+    "lapse": Ordinary(0.0, (0.1,), 0.2),
+    "discount": Ordinary(1.0, (0.85,), 0.3),
+    "probability-weighting": Ordinary(1.0, (0.6, 1 / 0.6), 1.0),
 }
 
 
 def suspected(name: str, p_value: float | None, rows: Sequence[Estimate]) -> bool:
     """Whether it cannot be tested, or is all but called for; or else the data lean towards it,
-    leave room for an ordinary size, and are enough to tell that size from none.
+    leave room for an ordinary size or more, and are enough to tell that size from none.
     """
     if p_value is None or p_value < CLEAR:
         return True
