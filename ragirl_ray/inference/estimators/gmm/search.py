@@ -75,7 +75,7 @@ def _roots(signs: list[Gradient]) -> list[Root]:
         _plain(gradient, start, "aversion") for gradient in signs for start in gradient.starts()
     ]
     if signs[0].moments.source == "sampled":
-        found = _distinct(map(_iterated, starts))
+        found = _iterated(starts)
         return list(filter(_sane, found)) if any(map(_fits, filter(_sane, found))) else found
     return _exact_roots(sorted(starts, key=lambda each: each.statistic))
 
@@ -86,11 +86,14 @@ def _plain(gradient: Gradient, start: np.ndarray, *holding: str) -> Root:
     return assess(gradient, Weighted(gradient, ones).best(start, *holding).point)
 
 
-def _iterated(root: Root) -> Root:
-    """Iterated GMM, which cannot run off to where the noise is largest."""
+def _iterated(roots: list[Root]) -> list[Root]:
+    """Iterated GMM, which cannot run off to where the noise is largest. Roots that meet go on as
+    one.
+    """
     for _ in range(3):
-        root = assess(root.gradient, Weighted(root.gradient, root.whiten).best(root.point).point)
-    return root
+        peaks = (Weighted(each.gradient, each.whiten).best(each.point) for each in roots)
+        roots = _distinct(assess(r.gradient, p.point) for r, p in zip(roots, peaks, strict=True))
+    return roots
 
 
 def _exact_roots(held: list[Root]) -> list[Root]:
