@@ -19,7 +19,7 @@ from ragirl_ray.inference.estimators.gmm.moments import (
     most_directions,
 )
 from ragirl_ray.inference.estimators.gmm.sampled_moments import sampled_moments
-from ragirl_ray.inference.estimators.gmm.search import searched
+from ragirl_ray.inference.estimators.gmm.search import pilot_root
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums
 from ragirl_ray.inference.evidence.observed import Observed
 from ragirl_ray.inference.evidence.odds.counts import BLOCKS
@@ -97,7 +97,7 @@ def _with_curves(reducer: Criticised, pilot: Episodes, problem: Problem) -> Crit
     weights = {name: x for name, x in problem.fixed.items() if name in problem.weights}
     problem = replace(problem, fixed=weights)
     (moments,) = _moments(replace(reducer, measures=(quadratic,)), sums, pilot, Setting())
-    root = searched(moments, problem, problem.held(quadratic))[0]
+    root = pilot_root(moments, problem)
     curves = Curves.of(general, root.gradient.at(root.point).weights, sums.returns.T)
     return replace(reducer, critic=reducer.critic.paying(curves)) if curves else reducer
 

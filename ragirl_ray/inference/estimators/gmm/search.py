@@ -47,6 +47,13 @@ def searched(
     return best, peaks
 
 
+def pilot_root(moments: Moments, problem: Problem) -> Root:
+    """Roughly the best root, for choices that are made before the fit."""
+    rough = moments.rough()
+    signs = [Gradient(rough, problem, held) for held in problem.held(moments.measure)]
+    return min(_roots(signs), key=_rank)
+
+
 def _rank(root: Root) -> tuple[bool, float]:
     """A root whose reward pays for acting at random must fit clearly better to come first."""
     trough, perverse = _troughs(root)

@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
 from ragirl_ray.inference.estimators.gmm.roots import Root, rounding
-from ragirl_ray.inference.estimators.gmm.search import searched
+from ragirl_ray.inference.estimators.gmm.search import pilot_root
 from ragirl_ray.model import Problem
 from ragirl_ray.stats.levels import CLEAR
 
@@ -26,7 +26,7 @@ def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> M
     pilot = ladder[(len(ladder) - 1) // 2]
     if len(ladder) == 1 or not len(pilot.directions.lengths):
         return ladder[-1]
-    root = searched(pilot.rough(), problem, problem.held(pilot.measure))[0]
+    root = pilot_root(pilot, problem)
     at = root.gradient.at(root.point)
     chosen = next(each for i, each in enumerate(ladder, 1) if _agrees(each, ladder[i:], at))
     if tail and agreement(chosen, ladder[0], at, TOLERANCE / tail**2) < CLEAR:
