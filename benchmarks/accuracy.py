@@ -79,7 +79,7 @@ def refitted(options: argparse.Namespace) -> Iterator[Result]:
             continue
         name, weight = expert.env.example.feature_names[0], expert.objective.weights[0]
         fix = {f"weight:{name}": float(weight)} if options.first_weight else {}
-        for sample in range(options.samples):
+        for sample in options.samples:
             episodes = drawn(expert, policy, options.episodes, sample)
             if options.table == "first":
                 fits = invert_expert(expert, Inversion(fix=fix), policy, Sample.of(episodes))
@@ -119,7 +119,7 @@ def remaining(options: argparse.Namespace) -> None:
     tables.heading("KL a decision", "Fits", "Median gradient left", *spread)
     for divergence in DIVERGENCES:
         found = []
-        for (expert, policy), sample in product(chosen, range(options.samples)):
+        for (expert, policy), sample in product(chosen, options.samples):
             left, row = unsettled(expert, policy, divergence, options.episodes, sample)
             truth, ok = expert.aversion, row.verdict == "ok"
             held, width = row.low <= truth <= row.high, (row.high - row.low) / 2 / truth
@@ -230,7 +230,7 @@ def main() -> None:
     )
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--episodes", type=int, default=1_000)
-    parser.add_argument("--samples", type=int, default=1, help="of each expert")
+    parser.add_argument("--samples", type=int, nargs="+", default=[0], help="their seeds")
     parser.add_argument("--first-weight", action="store_true", help="give it, and so the sign")
     parser.add_argument("--only", default="", help="a pattern for the ids to invert again")
     options = parser.parse_args()

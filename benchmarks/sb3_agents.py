@@ -196,6 +196,7 @@ _SECOND = {
     ("inventory", "mean-variance"): [0.3],
     ("inventory", "entropic"): [0.7],
 }
-# The misfit's threshold and a network's own error were settled on seeds 1 to 3.
+# The misfit's threshold and a network's own error were settled on seeds 1 to 3, and the entropic
+# control variates on seed 5.
 CALIBRATION = _cast(1, _FIRST) + _cast(2, _SECOND) + _cast(3, _SECOND)
-REPORTED = _cast(5, _SECOND)
+REPORTED = _cast(6, _SECOND) + _cast(7, _SECOND)
