@@ -6,6 +6,7 @@ An estimator supplies `widen`, which gives its criterion with one more parameter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from scipy.special import chdtrc
 
@@ -31,6 +32,7 @@ class Trial:
     agent: Agent  # with the departure freed
     peak: Peak  # or within a short step of it
     scale: float = 1.0  # of the criterion
+    confirmed: float = inf  # the gain by a second criterion, which must show it too to free it
 
     @cached_property
     def top(self) -> Peak:
@@ -44,9 +46,16 @@ class Trial:
 
     @cached_property
     def p_value(self) -> float:
-        """Of a likelihood ratio test, scaled as the departure's own interval is."""
+        return self._tested(self.gain)
+
+    def clear(self, level: float) -> bool:
+        gain = min(self.gain, self.confirmed)
+        return self.tail(gain) < level and self._tested(gain) < level
+
+    def _tested(self, gain: float) -> float:
+        """A likelihood ratio test, scaled as the departure's own interval is."""
         cutoff = self.peak.cutoffs[self.peak.space.names.index(self.name)]
-        return self.tail(self.gain * PLAIN / cutoff)
+        return self.tail(gain * PLAIN / cutoff)
 
     @cached_property
     def rough(self) -> list[Estimate]:
@@ -84,7 +93,7 @@ def trials(agent: Agent, base: Peak, names: Iterable[str], widen: Widen) -> list
 def called_for(tried: Sequence[Trial], freed: Sequence[Trial]) -> Trial | None:
     """The clearest, if it is significant at 5% after Bonferroni's correction."""
     level = 0.05 / max(len(tried) + len(freed), 1)
-    clear = [each for each in tried if each.tail(each.gain) < level and each.p_value < level]
+    clear = [each for each in tried if each.clear(level)]
     return max(clear, key=lambda each: each.gain, default=None)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from ragirl_ray.estimates import Estimate, Fit
 from ragirl_ray.inference.estimators.departures import Trial, called_for, trials, with_departures
 from ragirl_ray.inference.estimators.gmm import diagnostics
-from ragirl_ray.inference.estimators.gmm.criteria import Slack, Updated
+from ragirl_ray.inference.estimators.gmm.criteria import Updated
 from ragirl_ray.inference.estimators.gmm.gradient import Gradient
 from ragirl_ray.inference.estimators.gmm.moments import Moments
-from ragirl_ray.inference.estimators.gmm.roots import Root, rounding
+from ragirl_ray.inference.estimators.gmm.roots import Root, assess
 from ragirl_ray.inference.estimators.gmm.search import searched
 from ragirl_ray.inference.estimators.rows import profile_of, unidentified, with_intervals
 from ragirl_ray.inference.estimators.solution import Solution
@@ -77,27 +77,19 @@ def _widened(base: Peak, _: Agent, name: str) -> Updated:
 def _unslackened(trial: Trial, root: Root) -> Trial:
     """A departure that was left out passes for slack, so the test uses only what it leaves.
 
-    A slack that stays fixed favours a candidate that cancels a part of the reward, and one that
-    follows the noise favours a noisy candidate. So a gain counts only as far as both show it.
+    A slack that stays fixed favours a candidate that cancels a part of the reward, noise and all.
+    So it is freed only if J with no slack falls too, between the same two points.
     """
     if not root.slack.erring:
         return trial
     spare = max(root.freedom - 1, 1)
     left = trial.peak.height / trial.base.height * root.freedom / spare
-    scale = 1 / min(max(left, root.freedom / root.statistic), 1)
-    if root.gradient.moments.source == "sampled" and scale * trial.gain > PLAIN:
-        none = rounding(root.gradient.terms(root.point))
-        narrow, wide = (_statistic(each, none) for each in (trial.base, trial.peak))
-        scale = min(scale, (narrow - wide) / max(wide / spare, 1) / trial.gain)
-    return replace(trial, scale=scale)
-
-
-def _statistic(near: Peak, slack: Slack) -> float:
-    """The least J under another slack, with `assess`'s correction for few blocks."""
-    assert isinstance(near.criterion, Updated)
-    moments = near.criterion.gradient.moments
-    height = replace(near.criterion, slack=slack).best(near.point).height
-    return -2 * height * (1 - len(moments.directions.lengths) / moments.blocks)
+    trial = replace(trial, scale=1 / min(max(left, root.freedom / root.statistic), 1))
+    if root.gradient.moments.source != "sampled" or trial.gain < PLAIN:
+        return trial
+    assert isinstance(criterion := trial.peak.criterion, Updated)
+    wide = assess(criterion.gradient, trial.top.point).statistic
+    return replace(trial, confirmed=max(root.statistic - wide, 0) / max(wide / spare, 1))
 
 
 def _finished(agent: Agent, root: Root, peaks: list[Peak], fit: Fit, rough: bool) -> Fit:
