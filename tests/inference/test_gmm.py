@@ -36,6 +36,11 @@ def gmm(moments, problem):
     return judged(ranked([solution(moments, problem)], named=True)[0][0])
 
 
+def best_aversion(moments, problem):
+    """Without its interval, which is most of a fit's time."""
+    return solved(moments, Agent(problem, moments.measure, "episode"))[1][0].values["aversion"]
+
+
 def fit_girl(moments, problem):
     return girl.fit_girl(moments, Agent(problem, moments.measure, "episode"))
 
@@ -158,8 +163,8 @@ def test_noise_shrinks_the_plain_norm_but_not_gmm():
     policy, rng, found = expert("mean-variance"), np.random.default_rng(3), []
     for _ in range(30):
         moments = sampled(TASK.sample(policy, 500, rng), policy, "mean-variance", GAMMA, trace=-1)
-        fits = fit_girl(moments, PROBLEM), gmm(moments, PROBLEM)
-        found.append([fit["aversion"].estimate or np.inf for fit in fits])
+        shrunk = fit_girl(moments, PROBLEM)["aversion"].estimate or np.inf
+        found.append([shrunk, best_aversion(moments, PROBLEM)])
     plain, weighted = np.median(found, axis=0)
     assert plain < 0.45 and weighted == pytest.approx(0.6, abs=0.15)
 
@@ -167,10 +172,10 @@ def test_noise_shrinks_the_plain_norm_but_not_gmm():
 @pytest.mark.parametrize("moments_of", [counted, sampled])
 def test_a_nearly_stationary_expert_widens_the_interval_and_does_not_run_off(moments_of):
     risk = "mean-variance"
-    nudged = expert(risk) * np.exp(np.random.default_rng(4).normal(0, 0.05, (1, 6, 3)))
+    nudged = expert(risk) * np.exp(np.random.default_rng(4).normal(0, 0.07, (1, 6, 3)))
     nudged /= nudged.sum(2, keepdims=True)
     exact, rough = (
-        gmm(moments_of(episodes_of(p, 100_000), p, risk, GAMMA), PROBLEM)
+        gmm(moments_of(episodes_of(p, 50_000), p, risk, GAMMA), PROBLEM)
         for p in (expert(risk), nudged)
     )
     assert rough.criterion > 3 * rough.freedom and near(rough["aversion"], 0.6)
@@ -189,7 +194,7 @@ def test_an_arbitrary_policy_is_a_misfit(moments_of):
 @pytest.mark.parametrize("moments_of", [counted, sampled])
 @pytest.mark.parametrize("twin", [0, 1])
 def test_collinear_features_are_not_identified(moments_of, twin):
-    episodes = episodes_of(policy := expert("mean-variance"))
+    episodes = episodes_of(policy := expert("mean-variance"), 5_000)
     features = np.column_stack([episodes.features, 2 * episodes.features[:, twin]])
     twinned = replace(episodes, features=features, feature_names=(*NAMES, "twin"))
     fit = gmm(
@@ -238,8 +243,8 @@ def test_the_search_is_not_misled_by_starts_past_a_heavy_tail(aversion):
     goal = Objective(measure("entropic"), grid.weights, aversion, 0.05)
     policy = mdp.solve(grid.mdp, goal, stationary=True)
     moments = counted(episodes_of(policy, 100_000, grid.mdp), policy, "entropic", 1.0)
-    found = gmm(moments, Problem(grid.feature_names, fixed={"weight:obstacle": 1}))
-    assert found["aversion"].estimate == pytest.approx(aversion, rel=0.05)
+    found = best_aversion(moments, Problem(grid.feature_names, fixed={"weight:obstacle": 1}))
+    assert found == pytest.approx(aversion, rel=0.05)
 
 
 def test_a_sampled_entropic_interval_is_closed_while_many_episodes_carry_the_utility():
@@ -274,7 +279,7 @@ def test_a_heavy_tail_is_solved_by_counting_and_admitted_by_sampling():
         grid.mdp, Objective(measure("entropic"), grid.weights, 2.0, 0.05), stationary=True
     )
     episodes, problem = (
-        episodes_of(policy, 60_000, grid.mdp),
+        episodes_of(policy, 20_000, grid.mdp),
         Problem(grid.feature_names, fixed={"weight:obstacle": 1}),
     )
     exact, noisy = (

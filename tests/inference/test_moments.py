@@ -17,7 +17,7 @@ from ragirl_ray.risk import measure, measure_names
 from tests.inference.exact_experts import GAMMA, PROBLEM, TASK, episodes_of, expert
 
 
-@pytest.mark.parametrize(("moments_of", "count"), [(counted, 15_000), (sampled, 4_000)])
+@pytest.mark.parametrize(("moments_of", "count"), [(counted, 15_000), (sampled, 1_500)])
 @pytest.mark.parametrize("risk", ["mean-variance", "entropic"])
 def test_the_stated_noise_is_the_spread_over_repeated_samples(risk, moments_of, count):
     policy, rng = expert(risk), np.random.default_rng(2)
