@@ -304,6 +304,17 @@ def test_a_discount_or_an_omitted_cost_is_found(name, truth, value):
     assert sum(name in freed(fit) and holds(fit[name], value) for fit in fits) >= 15
 
 
+def test_a_departure_that_would_do_in_place_of_the_freed_one_is_allowed_for():
+    """With 600 episodes, a discount explains the shop's choices about as well as its cost does."""
+    rule = dict.fromkeys(["lapse", "bias:0", "bias:1", "bias:2"], 0)
+    fit = fit_of(shop(0, holding=0.3), **SHOP, fix=rule)
+    (held,) = (each for each in fit.departures if not each.freed)
+    (other,) = {"discount", "weight:stock"} - {held.parameter}
+    alone = fit_of(shop(0, holding=0.3), **SHOP, fix=rule, free=held.parameter)["aversion"]
+    assert freed(fit) == [other] and held.p_value < 0.01
+    assert fit["aversion"].low < alone.low + 0.01 and alone.high - 0.01 < fit["aversion"].high
+
+
 def orchard(seed, episodes=400):
     """A neutral grower picks a crop of age 0 to 4, or waits and may lose it. Few wait at 4."""
     age = np.arange(5)

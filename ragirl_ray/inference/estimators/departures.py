@@ -15,7 +15,7 @@ from ragirl_ray.inference.estimators.allowance import suspected
 from ragirl_ray.inference.estimators.rows import rows_of
 from ragirl_ray.model import Agent
 from ragirl_ray.stats.criterion import Criterion, Peak
-from ragirl_ray.stats.levels import PLAIN
+from ragirl_ray.stats.levels import CLEAR, PLAIN
 from ragirl_ray.stats.parabola import Parabola
 from ragirl_ray.stats.profile import BRIEF, profiled, sketched, wald
 from ragirl_ray.stats.search import climb
@@ -47,6 +47,10 @@ class Trial:
     @cached_property
     def p_value(self) -> float:
         return self._tested(self.gain)
+
+    def beats(self, rival: "Trial") -> bool:
+        """Even with both freed, this one would be called for."""
+        return self._tested(max(self.gain - rival.gain, 0)) < CLEAR
 
     def clear(self, level: float) -> bool:
         gain = min(self.gain, self.confirmed)

@@ -15,6 +15,7 @@ from ragirl_ray.model import Agent
 from ragirl_ray.model.rules import stakes
 from ragirl_ray.model.weighting import WEIGHTING, has_weighting
 from ragirl_ray.stats.criterion import Peak
+from ragirl_ray.stats.levels import CLEAR
 from ragirl_ray.stats.search import summit
 from ragirl_ray.steps import counted
 
@@ -42,7 +43,7 @@ def departed(groups: list[list[Candidate]]) -> list[list[Candidate]]:
 
 def _departed(group: list[Candidate], kept: list[str]) -> list[Candidate]:
     """The likeliest comes first, before and after. Those `kept` are tried, but stay neutral."""
-    freed: list[Trial] = []
+    freed, rivals = list[Trial](), dict[str, Trial]()
     while True:
         tried = tried_at(group[0], open_to(group[0]))
         if not (trial := called_for(tried, freed)) or trial.name in kept:
@@ -56,7 +57,10 @@ def _departed(group: list[Candidate], kept: list[str]) -> list[Candidate]:
         if not called_for([trial], [*freed, *tried[1:]]):
             break
         freed.append(trial)
+        rivals = {t.name: t for t in tried if t.p_value < CLEAR and not trial.beats(t)}
         group = sorted((each for each in found if each.peaks), key=lambda each: -each.height)
+    # A rival of the last one freed has nothing left to explain, but may be true in its place.
+    tried = [t if t.p_value < CLEAR else rivals.get(t.name, t) for t in tried]
     return [replace(each, freed=tuple(freed), unfreed=tuple(tried)) for each in group]
 
 
