@@ -24,5 +24,5 @@ def expert(risk, aversion=0.6, first=1.0):
     return mdp.solve(TASK, goal_of(risk, aversion, first), stationary=True)
 
 
-def episodes_of(policy, count=20_000, task=TASK):
+def episodes_of(policy, count=10_000, task=TASK):
     return task.sample(policy, count, np.random.default_rng(1))

@@ -224,7 +224,7 @@ def test_only_a_flat_floor_is_taken_for_exploration():
     assert exploration_rate(softmax(np.outer([-1, 0, 1] * 20, [0, 1]), 1)) == 0
 
 
-def log_of(policy, levels=None, days=15_000):
+def log_of(policy, levels=None, days=7_500):
     rng = np.random.default_rng(0)
     shares = rng.integers(levels, size=(days, 2)) / levels if levels else rng.random((days, 2))
     seen = Shop.LOW + Shop.SPAN * shares

@@ -174,7 +174,7 @@ def test_an_approximate_critic_must_save_much():
 @pytest.mark.parametrize("risk", ["mean-variance", "mean-volatility"])
 def test_steps_after_the_cuts_count_as_they_would_if_seen(risk):
     policy = mdp.solve(replace(TASK, horizon=None), goal_of(risk))
-    episodes = worlds.cut(episodes_of(policy), 4)
+    episodes = worlds.cut(episodes_of(policy, 20_000), 4)
     (ladder,) = ladders(episodes, policy, risk)
     (finished,) = ladders(replace(episodes, cut_off=~episodes.cut_off), policy, risk)
     assert max(map(distance, ladder)) < 2.5 and distance(finished[0]) > 10
