@@ -43,21 +43,15 @@ ANSWERS = {
         -300.25,
     ),
 }
+# The buses call for no departure, so their default fit is the published one too.
+CASES = [(log, "--free none") for log in ANSWERS] + [("rust/buses.csv", "")]
 
 
-@pytest.mark.parametrize("log", ANSWERS)
-def test_the_pooled_answer_comes_back_to_three_figures(log, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("log", "free"), CASES)
+def test_the_pooled_answer_comes_back_to_three_figures(log, free, tmp_path, monkeypatch):
     monkeypatch.setattr(analysis, "write_report", lambda *_: None)
     options, expected, height = ANSWERS[log]
-    words = [
-        "infer",
-        str(DATA / log),
-        *shlex.split(options),
-        "--free",
-        "none",
-        "--out",
-        str(tmp_path),
-    ]
+    words = ["infer", str(DATA / log), *shlex.split(f"{options} {free}"), "--out", str(tmp_path)]
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
     (fit,) = ragirl_ray.load(tmp_path).results[0].fits
     assert {name: fit[name].estimate for name in expected} == pytest.approx(expected, rel=3e-3)
