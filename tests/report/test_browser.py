@@ -87,6 +87,8 @@ def test_a_report_opens_offline_on_its_answer_and_stays_readable(run, page, tmp_
         page.set_viewport_size({"width": width, "height": 720})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(RIGHTMOST, "img, #answer td.verdict, .people td, .mark") <= width
+    # A phone's figures replace the wide ones only when the page is next drawn.
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.wait_for_function("[...document.images].every(image => image.complete)")
     assert page.evaluate(SHRUNK) == []
     for path, content in figures.items():
