@@ -74,8 +74,9 @@ def test_every_trace_gives_the_enumerated_gradient(watched):
             assert distance(moments, at, expected) < 6 < distance(moments, at) / 10, risk
 
 
+@pytest.mark.parametrize("markov", [True, False])
 @pytest.mark.parametrize("trace", [0, 0.6, 1])
-def test_an_episodes_stated_influence_is_what_leaving_it_out_does(trace):
+def test_an_episodes_stated_influence_is_what_leaving_it_out_does(trace, markov):
     """The basis here is poor, and the numbers are arbitrary: this is algebra alone."""
     rng, count = np.random.default_rng(0), 4_000
     live = np.arange(4)[:, None] < rng.integers(2, 5, count)
@@ -87,7 +88,7 @@ def test_an_episodes_stated_influence_is_what_leaving_it_out_does(trace):
         own, tents = scores[..., first:], np.linspace([1, 0], [0, 1], 4)
         steps = Steps(states[..., first:], tents, live[:, first:], np.zeros_like(live[:, first:]))
         critic = Critic([Batch(steps, rewards[..., first:])], 0.8, 2)
-        (judged,) = critic.fitted
+        (judged,), critic.markov = critic.fitted, markov
         direct = np.einsum("cte,dte->edc", np.concatenate(judged.multipliers(trace)), own)
         return direct + corrections(critic.pulls([own], trace), judged.equations())
 
@@ -162,7 +163,8 @@ def test_what_is_owed_for_one_step_needs_only_the_next_trace():
     assert np.sum(ladder[1].noise(at) ** 2) < 0.8 * np.sum(ladder[-1].noise(at) ** 2)
 
 
-def test_an_approximate_critic_must_save_much():
+def test_an_approximate_critic_must_save_much(monkeypatch):
+    monkeypatch.setattr(Critic, "markov", True)
     policy = expert("mean-variance")
     (ladder,) = ladders(episodes_of(policy, 5_000), policy, "mean-variance")
     good, poor, plain = ladder[0], copy(ladder[-1]), ladder[-1]

@@ -11,10 +11,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.lstd import Bellman, Steps, later, to_go, traced
 from ragirl_ray.inference.estimators.gmm.sums import products
+
+DOUBT = 0.1  # the level at which a state is no longer taken for Markov, which costs only precision
 
 
 class Batch(NamedTuple):
@@ -28,6 +31,7 @@ class Pulls(NamedTuple):
     sums: np.ndarray  # [knot, function, direction]: of a sum's gradient, in its own equations
     variances: np.ndarray  # the same for a product of returns, in its covariance's equations
     factors: np.ndarray  # [feature, knot, function, direction]: and in the other factor's
+    gains: np.ndarray  # the same, in the regression of the other's gains so far on the state
 
 
 class Critic:
@@ -58,6 +62,27 @@ class Critic:
         """Gives each step the forecasts of the unseen steps that it stands for."""
         return self.means.transposed(each.steps.summed(each.carried) for each in self.fitted)
 
+    @cached_property
+    def of_gains(self) -> np.ndarray:
+        """The regression of the gains so far on the state."""
+        return self.means.regressed(each.gains for each in self.fitted)
+
+    @cached_property
+    def markov(self) -> bool:
+        """Whether no feature's hidden gains foretell its temporal differences.
+
+        They do where something that lasts is hidden, as a market's drift is. Every step speaks to
+        this, and so it shows long before the bias that it leaves in a variance's gradient.
+        """
+        lagged = np.hstack([(each.hidden * each.changes).sum(1) for each in self.fitted])
+        rounding = 1e-6 * sum((each.changes**2).sum((1, 2)) for each in self.fitted)
+        bar = -ndtri(DOUBT / 2 / self.features) * np.linalg.norm(lagged, axis=1)
+        return bool((abs(lagged.sum(1)) <= bar + rounding).all())
+
+    def forgets(self, trace: float) -> bool:
+        """Whether products of returns leave out the gains far before and after each step."""
+        return trace < 1 and bool(self.features) and self.markov
+
     def pulls(self, scores: Sequence[np.ndarray], trace: float) -> Pulls:
         """From the scores [direction, step, episode] of the batches that it was fitted to."""
         pairs, gamma = list(zip(self.fitted, scores, strict=True)), self.gamma
@@ -66,7 +91,7 @@ class Critic:
             for each, score in pairs
         )
         if not self.features:
-            return Pulls(sums, sums, np.empty((0, *sums.shape)))
+            return Pulls(sums, sums, *np.empty((2, 0, *sums.shape)))
         variances = sums
         if self.variances is not self.means:
             variances = self.variances.transposed(
@@ -74,8 +99,12 @@ class Critic:
                 for each, score in pairs
             )
         slopes = [each.factor_slopes(score, variances, trace) for each, score in pairs]
-        factors = map(self.means.transposed, zip(*slopes, strict=True))
-        return Pulls(sums, variances, np.array(list(factors)))
+        factors = np.array(list(map(self.means.transposed, zip(*slopes, strict=True))))
+        if not self.forgets(trace):
+            return Pulls(sums, variances, factors, np.zeros_like(factors))
+        advantages = zip(*(to_go(each.news, gamma * trace) for each in self.fitted), strict=True)
+        gains = [self.means.regressed(map(np.multiply, scores, own)) for own in advantages]
+        return Pulls(sums, variances, factors, np.array(gains))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +142,32 @@ class Judged:
         own = np.s_[: self.critic.features]
         return self.critic.means.errors(self.steps, self.rewards[own], self.values[own])
 
+    @property
+    def changes(self) -> np.ndarray:
+        """The news, discounted: how far each step moved the forecasts."""
+        return self.news * self.steps.powers(self.critic.gamma)
+
     @cached_property
     def forecasts(self) -> np.ndarray:
         """Of those returns, before each step: the gains so far, plus the discounted value."""
-        changes = self.news * self.steps.powers(self.critic.gamma)
+        changes = self.changes
         return self.values[: len(changes), :1] + changes.cumsum(1) - changes
+
+    @property
+    def gains(self) -> np.ndarray:
+        """The discounted features before each step."""
+        paid = self.rewards[: self.critic.features] * self.steps.powers(self.critic.gamma)
+        return paid.cumsum(1) - paid
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """What the state does not show of the gains."""
+        return (self.gains - self.steps.values(self.critic.of_gains)) * self.steps.followed
+
+    @property
+    def lagged(self) -> np.ndarray:
+        """[pair, episode]: the part of the products of returns that a Markov state would lack."""
+        return crossed(self.hidden, self.changes).sum(1)
 
     @property
     def carried(self) -> np.ndarray:
@@ -161,9 +211,9 @@ class Judged:
         advantages = to_go(self.errors, gamma * trace)
         if not count:
             return [self.visits * advantages]
-        own = advantages[:count]
-        risks = self.square_errors + crossed(self.news, gamma * trace * later(own))
-        risks = self.twice * to_go(risks, gamma**2 * trace) + crossed(self.stakes, own)
+        stakes, decay = self._memory(trace)
+        risks = self.square_errors + crossed(self.news, decay * later(to_go(self.news, decay)))
+        risks = self.twice * to_go(risks, gamma**2 * trace) + crossed(stakes, advantages[:count])
         return [self.visits * advantages, risks]
 
     def totals(self) -> list[np.ndarray]:
@@ -188,6 +238,7 @@ class Judged:
         errors = [critic.means.weights(steps) * self.errors]
         if critic.features:
             errors.append(critic.variances.weights(steps) * self.square_errors)
+            errors.append(critic.means.weights(steps) * self.hidden)
         return steps.by_episode(np.concatenate(errors))
 
     def factor_slopes(self, scores: np.ndarray, variances: np.ndarray, trace: float) -> np.ndarray:
@@ -198,22 +249,28 @@ class Judged:
         direct = scores * self.twice
         eligible = traced(direct.copy(), critic.gamma * decay)
         refitted = eligible + critic.variances.instrumented(steps, variances)
-        found = []
-        for news, stake, own in zip(self.news, self.stakes, to_go(self.news, decay), strict=True):
-            weights = scores * stake
-            if decay:
-                weights[:, 1:] += decay * news[:-1] * eligible[:, :-1]
-                traced(weights, decay)
-                weights[:, :-1] += decay * own[1:] * eligible[:, :-1]
+        (stakes, far), found = self._memory(trace), []
+        for news, stake, own, rest in zip(
+            self.news, stakes, to_go(self.news, decay), to_go(self.news, far), strict=True
+        ):
+            weights = traced(scores * stake, decay)
+            weights[:, 1:] += traced(far * news[:-1] * eligible[:, :-1], far)
+            weights[:, :-1] += far * rest[1:] * eligible[:, :-1]
             weights += refitted * news
             found.append(critic.means.slopes(steps, weights) + steps.summed(direct * own))
         return np.array(found)
 
+    def _memory(self, trace: float) -> tuple[np.ndarray, float]:
+        """What multiplies a step's error: its stakes, and the later errors at this decay."""
+        critic = self.critic
+        if not critic.forgets(trace):
+            return self.stakes, critic.gamma
+        return self.stakes - critic.means.weights(self.steps) * self.hidden, critic.gamma * trace
+
     @cached_property
     def _last(self) -> np.ndarray:
         """[feature, episode]: the last forecast, which for a finished episode is its return."""
-        changes = self.news * self.steps.powers(self.critic.gamma)
-        return self.values[: len(changes), 0] + changes.sum(1)
+        return self.values[: self.critic.features, 0] + self.changes.sum(1)
 
     @cached_property
     def _untold(self) -> np.ndarray:
@@ -234,12 +291,13 @@ def corrections(pulls: Pulls, equations: np.ndarray) -> np.ndarray:
     `equations` are [block, knot, function, column].
     """
     features, (rows, columns) = len(pulls.factors), np.triu_indices(len(pulls.factors))
-    sums = equations.shape[-1] - len(rows)
+    hidden = equations.shape[-1] - features
+    sums = hidden - len(rows)
 
     def moved(slopes: np.ndarray, part: slice) -> np.ndarray:
         return np.tensordot(equations[..., part], slopes, ((1, 2), (-3, -2)))
 
-    factors = moved(pulls.factors, np.s_[:features])
-    risks = moved(pulls.variances, np.s_[sums:]) + factors[:, rows, columns]
+    factors = moved(pulls.factors, np.s_[:features]) + moved(pulls.gains, np.s_[hidden:])
+    risks = moved(pulls.variances, np.s_[sums:hidden]) + factors[:, rows, columns]
     risks += factors[:, columns, rows]
     return np.concatenate([moved(pulls.sums, np.s_[:sums]), risks], 1).swapaxes(1, 2)

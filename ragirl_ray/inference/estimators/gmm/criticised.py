@@ -50,6 +50,7 @@ class Criticised(Reducer):
         features, longest = len(shard.feature_names), shard.lengths.max()
         share = min(FITTED_NUMBERS / (features + 2) / len(shard.actions), 1)
         columns = features + 2 + len(plain.kinds) * features * (features + 1) // 2
+        columns += features * (False in plain.kinds)
         most = min(
             int(share * len(shard.actions)) // ROWS_PER_COEFFICIENT,
             MOST_KEPT // (plain._blocks(features) * columns),
@@ -76,8 +77,10 @@ class Criticised(Reducer):
         """Each trace's own sums, with the critic's error in every block's."""
         columns = np.split(sums.columns, len(self.pulls), 2)
         width, blocks = columns[0].shape[2], len(sums.totals)
-        totals, equations = np.hsplit(sums.totals[:, self.critic.features :], [width])
-        equations = equations.reshape(blocks, *self.basis.shape, width)
+        features = self.critic.features
+        edges = features + np.cumsum([0, features * (features + 1) // 2, width])
+        _, lagged, totals, equations = np.hsplit(sums.totals, edges)
+        equations = equations.reshape(blocks, *self.basis.shape, -1)
         pairs = zip(columns, self.pulls.values(), strict=True)
         columns = [own + corrections(pulls, equations) for own, pulls in pairs]
         curves, rungs = self.critic.curves, list(zip(self.pulls, columns, strict=True))[1:]
@@ -92,7 +95,11 @@ class Criticised(Reducer):
             theirs = np.s_[..., last - len(curves.mixing) : last]
             columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]
         sums = replace(sums, totals=totals, curves=curves, approximate=not self.basis.complete)
-        return [replace(sums, columns=each) for each in columns]
+        traces = list(self.pulls)[-len(columns) :]
+        return [
+            replace(sums, columns=each, lagged=lagged if self.critic.forgets(trace) else None)
+            for trace, each in zip(traces, columns, strict=True)
+        ]
 
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
         for batch in super()._batches(shards):
@@ -115,7 +122,7 @@ class Criticised(Reducer):
         multipliers = [each for trace in self.pulls for each in judged.multipliers(trace)]
         totals = [*judged.totals(), judged.equations().reshape(len(batch), -1).T]
         if self.critic.features:
-            totals.insert(0, judged.returns(np.random.default_rng(batch.clusters[:1])))
+            totals[:0] = judged.returns(np.random.default_rng(batch.clusters[:1])), judged.lagged
         return np.concatenate([*multipliers, batch.live[None]]), np.hstack([t.T for t in totals])
 
     def _surprises(self, batch: Episodes, scores: np.ndarray, slopes: np.ndarray) -> None:

@@ -105,15 +105,13 @@ def _with_own_error(row: Estimate, agent: Agent, root: Root) -> Estimate:
     it, at the largest aversion that it may have. A normal utility has a kurtosis of 3.
     """
     moments, value, (low, high) = root.gradient.moments, row.estimate, row.ends
-    if (
-        not (deviation := moments.setting.own_error)
-        or value is None
-        or row.parameter == agent.scale_setter
-    ):
+    deviation, at = moments.setting.own_error, root.gradient.at(root.point)
+    if row.parameter == "aversion":
+        if deviation and np.isfinite(far := max(low, high, key=abs)):
+            deviation *= max(moments.kurtosis(replace(at, aversion=far)) / 3, 1) ** 0.25
+        deviation = np.hypot(deviation, moments.doubt(at))
+    if not deviation or value is None or row.parameter == agent.scale_setter:
         return row
-    if row.parameter == "aversion" and np.isfinite(far := max(low, high, key=abs)):
-        at = replace(root.gradient.at(root.point), aversion=far)
-        deviation *= max(moments.kurtosis(at) / 3, 1) ** 0.25
     down, up = sorted(value * np.expm1(np.sqrt(PLAIN) * deviation * np.array([-1, 1])))
     ends = value - np.hypot(value - low, down), value + np.hypot(high - value, up)
     low, high = np.clip(ends, *agent.parameters[row.parameter].limits).tolist()

@@ -4,8 +4,9 @@ With X the basis, Z = discount^t X and D = X - discount X', values are X v for Z
 Arrays are [column, step, episode], and coefficients [knot, function, column].
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,15 +54,19 @@ class Bellman:
 
     def __init__(self, batches: Sequence[Steps], discount: float) -> None:
         self.batches, self.discount = batches, discount
-        matrix = np.sum([self._matrix(steps) for steps in batches], 0)
-        self.inverse = np.linalg.inv(matrix + RIDGE * np.eye(len(matrix)))
+        self.gram, following = np.sum([self._products(steps) for steps in batches], 0)
+        self.gram += RIDGE * np.eye(len(self.gram))
+        self.inverse = np.linalg.inv(self.gram - discount * following)
         ends = (steps.summed((steps.cut * steps.powers(discount))[None]) for steps in batches)
         self.beyond = self.transposed(ends)
 
     def solved(self, rewards: Iterable[np.ndarray]) -> np.ndarray:
         """The coefficients of the values of each batch's rewards."""
-        pairs = zip(self.batches, rewards, strict=True)
-        return _times(self.inverse, (s.summed(self.weights(s) * each) for s, each in pairs))
+        return _times(self.inverse, self._summed(rewards))
+
+    def regressed(self, values: Iterable[np.ndarray]) -> np.ndarray:
+        """The coefficients of each batch's values themselves, by least squares."""
+        return _times(self._inverse_gram, self._summed(values))
 
     def transposed(self, slopes: Iterable[np.ndarray]) -> np.ndarray:
         """Turns the summed slopes of something in v into its slopes in Z'r."""
@@ -90,15 +95,24 @@ class Bellman:
         found[:, 1:] += self.discount * weights[:, :-1]
         return steps.summed(found)
 
-    def _matrix(self, steps: Steps) -> np.ndarray:
-        """Z'D, from each step's products of the functions of the state."""
+    @cached_property
+    def _inverse_gram(self) -> np.ndarray:
+        return np.linalg.inv(self.gram)
+
+    def _summed(self, values: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Z' times each batch's values."""
+        for steps, each in zip(self.batches, values, strict=True):
+            yield steps.summed(self.weights(steps) * each)
+
+    def _products(self, steps: Steps) -> np.ndarray:
+        """Z' times the basis, and times the next step's. Their difference is Z'D."""
         states, tents = steps.states.swapaxes(0, 1), steps.tents
         weighted = states * self.weights(steps)[:, None]
         now = np.tensordot(tents[:, :, None] * tents[:, None], weighted @ states.mT, (0, 0))
         pairs = tents[:-1, :, None] * tents[1:, None]
         following = np.tensordot(pairs, weighted[:-1] @ states[1:].mT, (0, 0))
         size = tents.shape[1] * states.shape[1]
-        return (now - self.discount * following).swapaxes(1, 2).reshape(size, size)
+        return np.array([now, following]).swapaxes(2, 3).reshape(2, size, size)
 
 
 def later(values: np.ndarray) -> np.ndarray:

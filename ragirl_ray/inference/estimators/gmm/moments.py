@@ -137,6 +137,10 @@ class Moments(ABC):
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
 
+    def doubt(self, at: Parameters) -> float:
+        """The deviation in aversion's logarithm, from a bias that was too small to be found."""
+        return 0.0
+
     def troughs(self, at: Parameters) -> tuple[bool, bool]:
         """Whether a root is known to be no optimum; and whether its reward pays for acting at
         random, as a negative cost of trading does.

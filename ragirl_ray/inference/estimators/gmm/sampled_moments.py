@@ -21,6 +21,9 @@ from ragirl_ray.risk import Measure
 from ragirl_ray.risk.base import Number, Quadratic
 
 ROUGH_EPISODES = 4_000
+# A lasting drift adds a variance that grows as the square of exposure, where the rest grows as
+# exposure or its square. So its share of the variance's slope is once or twice its share.
+LAGGED_SLOPE = 1.5
 MOST_KEPT = 2_000_000  # episodes' utilities, over all the points that are remembered
 
 
@@ -64,6 +67,12 @@ class _Sampled(Moments):
     def spread(self, weights: np.ndarray) -> float:
         square = self.powers[-len(self.twice) :] @ self._squares(weights)
         return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
+
+    def doubt(self, at: Parameters) -> float:
+        if self.sums.lagged is None or self.measure.per_step:
+            return 0.0
+        error = np.linalg.norm(self.sums.lagged @ self._squares(at.weights)) / self.count
+        return float(LAGGED_SLOPE * error / (self.spread(at.weights) ** 2 or np.inf))
 
     def _combination(
         self, at: Parameters, polynomial: tuple[Number, ...], curves: Number = ()

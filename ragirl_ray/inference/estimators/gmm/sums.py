@@ -53,6 +53,8 @@ class Sums:
     logged: int = 0  # where episodes were simulated: how many blocks are the log's, at the end
     curves: Curves | None = None
     approximate: bool = False  # they rest on a critic whose basis is not complete
+    # [block, pair]: the part of the products of returns that the columns take to be 0 on average
+    lagged: np.ndarray | None = None
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Sums [block, ...], each less its share of the whole."""
