@@ -17,10 +17,12 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference import analyse
 from ragirl_ray.inference.checks.log import luck
+from ragirl_ray.inference.checks.policy import explores
 from ragirl_ray.inference.evidence.agent.environment import Stage
 from ragirl_ray.inference.evidence.agent.exploration import exploration_rate
 from ragirl_ray.inference.evidence.agent.players import player_of
 from ragirl_ray.inference.evidence.agent.playing import Play
+from ragirl_ray.policies import Policy
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 
@@ -241,6 +243,15 @@ def test_a_log_of_a_greedy_agent_names_the_cause(kind, known):
     options = {"policy": agent(kind) if known else None, "fix": {"weight:rewards": 1}}
     fit = analyse(log_of(agent(kind)), risk="mean-variance", **options)[0].fits[0]
     assert fit["aversion"].reason == "policy" and "--env" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize(("rate", "named"), [(0.005, False), (0.03, True)])
+def test_a_soft_agents_random_actions_are_named_only_if_they_are_many(rate, named):
+    rng, soft_one = np.random.default_rng(0), Policy((), np.array([[15.0, 0.0]]))
+    seen, count = rng.normal(size=(20_000, 1)), 20_000
+    actions = rng.binomial(1, (1 - rate) * soft_one.probabilities(seen)[:, 1] + rate / 2)
+    log = Episodes(seen, actions, seen, ("gain",), np.array([count]), *np.zeros((2, 1), int))
+    assert bool(explores(soft_one, log)) == named
 
 
 @pytest.mark.parametrize("kind", ["exploring", "soft"])

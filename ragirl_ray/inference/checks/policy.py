@@ -68,7 +68,10 @@ def greedy(given: Outputs, episodes: Episodes) -> Finding | None:
 
 
 def explores(policy: Policy, seen: Episodes) -> Finding | None:
-    """Whether a sharper clone, mixed with evenly random actions, predicts clearly better."""
+    """Whether a sharper clone, mixed with evenly random actions, predicts clearly better.
+
+    A few such actions are let pass, since a network whose units saturate has a floor too.
+    """
     if policy.gaussian:
         return None
     logits = log_softmax(policy.outputs(seen.observations[seen.choices]).astype(float))
@@ -83,7 +86,7 @@ def explores(policy: Policy, seen: Episodes) -> Finding | None:
     )
     gain, sharper, rate = -logits[taken].mean() - best.fun, np.exp(best.x[0]), expit(best.x[1])
     real = scipy.stats.chi2.sf(2 * gain * len(taken[1]), 2) < REJECTED and rate * len(taken[1]) > 1
-    if not (real and (gain > LEAST_GAIN or sharper > MOST_BLUR)):
+    if not (real and ((gain > LEAST_GAIN and rate > FEW) or sharper > MOST_BLUR)):
         return None
     said = f"About {rate:.1%} of the actions look drawn at random, as an epsilon-greedy agent's are"
     return Reason.POLICY.found(f"{said}. {RUN_IT}", gain)
