@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.estimators.gmm.basis import Basis
 from ragirl_ray.inference.estimators.gmm.critic import Batch, Critic, Judged, Pulls, corrections
+from ragirl_ray.inference.estimators.gmm.echoes import Echoes
 from ragirl_ray.inference.estimators.gmm.lstd import Steps
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums, Weigh, products
 from ragirl_ray.inference.evidence.odds.states import horizon_of
@@ -41,6 +43,7 @@ class Criticised(Reducer):
     basis: Basis
     critic: Critic
     pulls: dict[float, Pulls]  # by trace
+    scores: list[np.ndarray]  # [direction, step, episode], of the critic's own batches
 
     @classmethod
     def of(
@@ -71,7 +74,7 @@ class Criticised(Reducer):
                 scores.append(batch.by_step(own))
         critic = Critic(batches, plain.gamma, features * (False in plain.kinds))
         pulls = {trace: critic.pulls(scores, trace) for trace in _traces(int(longest))}
-        return cls(**vars(plain), basis=basis, critic=critic, pulls=pulls)
+        return cls(**vars(plain), basis=basis, critic=critic, pulls=pulls, scores=scores)
 
     def ladder(self, sums: Sums) -> list[Sums]:
         """Each trace's own sums, with the critic's error in every block's."""
@@ -95,11 +98,20 @@ class Criticised(Reducer):
             theirs = np.s_[..., last - len(curves.mixing) : last]
             columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]
         sums = replace(sums, totals=totals, curves=curves, approximate=not self.basis.complete)
-        traces = list(self.pulls)[-len(columns) :]
+        traces, errors = list(self.pulls)[-len(columns) :], cache(self._errors)
         return [
-            replace(sums, columns=each, lagged=lagged if self.critic.forgets(trace) else None)
+            replace(
+                sums,
+                columns=each,
+                lagged=lagged if self.critic.forgets(trace) else None,
+                echoes=Echoes(self.scores, errors, trace) if trace < 1 else None,
+            )
             for trace, each in zip(traces, columns, strict=True)
         ]
+
+    def _errors(self) -> list[np.ndarray]:
+        judged = (replace(each, critic=self.critic) for each in self.critic.fitted)
+        return [np.concatenate(each.multipliers(0)) for each in judged]
 
     def _batches(self, shards: Iterable[Episodes]) -> Iterator[Episodes]:
         for batch in super()._batches(shards):

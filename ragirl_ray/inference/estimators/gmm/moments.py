@@ -137,6 +137,10 @@ class Moments(ABC):
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
 
+    def short_sighted(self, at: Parameters, direction: np.ndarray) -> bool:
+        """Whether this mixture of the moments clearly misses rewards that come late."""
+        return False
+
     def doubt(self, at: Parameters) -> float:
         """The deviation in aversion's logarithm, from a bias that was too small to be found."""
         return 0.0

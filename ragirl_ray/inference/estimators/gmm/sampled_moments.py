@@ -1,5 +1,6 @@
 """Moments from sampled gradients, for any environment. docs/maths.md derives them."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -54,7 +55,7 @@ class _Sampled(Moments):
         pairs = features * (features + 1) // 2
         first = features + 2 if measure.per_step else -pairs
         curves = 0 if isinstance(measure, Quadratic) or not sums.curves else len(sums.curves.mixing)
-        own = np.r_[: features + 2, first - curves : first + pairs]
+        self.own = own = np.r_[: features + 2, first - curves : first + pairs]
         columns, self.totals = sums.columns[..., own], sums.totals[:, own]
         self.mean = columns.sum(0) / self.count
         # [column, block, direction]
@@ -68,11 +69,20 @@ class _Sampled(Moments):
         square = self.powers[-len(self.twice) :] @ self._squares(weights)
         return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
 
+    def short_sighted(self, at: Parameters, direction: np.ndarray) -> bool:
+        columns = np.zeros(self.sums.columns.shape[2])
+        columns[self.own] = self._mixture(at)
+        return bool(self.sums.echoes and self.sums.echoes.missed(direction, columns))
+
     def doubt(self, at: Parameters) -> float:
         if self.sums.lagged is None or self.measure.per_step:
             return 0.0
         error = np.linalg.norm(self.sums.lagged @ self._squares(at.weights)) / self.count
         return float(LAGGED_SLOPE * error / (self.spread(at.weights) ** 2 or np.inf))
+
+    @abstractmethod
+    def _mixture(self, at: Parameters) -> np.ndarray:
+        """The weight of each of its own columns."""
 
     def _combination(
         self, at: Parameters, polynomial: tuple[Number, ...], curves: Number = ()
@@ -97,7 +107,7 @@ class _Quadratic(_Sampled):
     measure: Quadratic
 
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
-        return self.mean @ np.stack([self._columns(at, self._anchor(at)) for at in batch], 1)
+        return self.mean @ np.stack(list(map(self._mixture, batch)), 1)
 
     def noise(self, at: Parameters) -> np.ndarray:
         return self._noise(at, *self._compact)
@@ -113,6 +123,9 @@ class _Quadratic(_Sampled):
         mean = self._mean_return(at)
         variance = self.spread(at.weights) ** 2 * self.mass.sum() / self.count
         return mean, float(mean - at.aversion * variance)
+
+    def _mixture(self, at: Parameters) -> np.ndarray:
+        return self._columns(at, self._anchor(at))
 
     def _anchor(self, at: Parameters) -> Number:
         return self.powers[: self.features] @ at.weights
@@ -228,6 +241,9 @@ class _General(_Sampled):
             return Utilities(self.measure.having(dict(others)), returns, aversion, self.curves)
 
         return lru_cache(min(self.features + 2, MOST_KEPT // self.returns.shape[1] + 1))(utilities)
+
+    def _mixture(self, at: Parameters) -> np.ndarray:
+        return self._explained(at, self._utilities(at).split)
 
     def _explained(self, at: Parameters, split: Split) -> np.ndarray:
         return self._combination(at, (0, split.linear, split.square), split.curves)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.inference.estimators.gmm.curves import Curves
+from ragirl_ray.inference.estimators.gmm.echoes import Echoes
 from ragirl_ray.inference.estimators.gmm.moments import CACHED, Directions
 from ragirl_ray.inference.evidence.observed import BATCH_ROWS
 from ragirl_ray.inference.evidence.odds.counts import BLOCKS
@@ -55,6 +56,7 @@ class Sums:
     approximate: bool = False  # they rest on a critic whose basis is not complete
     # [block, pair]: the part of the products of returns that the columns take to be 0 on average
     lagged: np.ndarray | None = None
+    echoes: Echoes | None = None  # where a trace leaves later rewards out
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Sums [block, ...], each less its share of the whole."""

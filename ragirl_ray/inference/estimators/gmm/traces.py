@@ -28,30 +28,36 @@ def trusted(ladder: Sequence[Moments], problem: Problem, tail: float = 0.0) -> M
         return ladder[-1]
     root = pilot_root(pilot, problem)
     at = root.gradient.at(root.point)
-    chosen = next(each for i, each in enumerate(ladder, 1) if _agrees(each, ladder[i:], at))
+    fair = (each for i, each in enumerate(ladder, 1) if _agrees(each, ladder[i:], at))
+    chosen = next(each for each in fair if not _short_sighted(each, root))
     if tail and agreement(chosen, ladder[0], at, TOLERANCE / tail**2) < CLEAR:
         return None
     return chosen if _worthwhile(chosen, ladder[-1], root) else ladder[-1]
 
 
+def _short_sighted(moments: Moments, root: Root) -> bool:
+    """A late reward shows best without the risk's noise, and a late risk only with it."""
+    at, direction = root.gradient.at(root.point), _influence(moments, root)[0]
+    return any(moments.short_sighted(each, direction) for each in (replace(at, aversion=0.0), at))
+
+
 def _worthwhile(moments: Moments, unbiased: Moments, root: Root) -> bool:
-    """The tests spread their power over every direction, and often miss a bias of a standard
-    error in one. So a critic that cannot be exact is used only if it saves much.
+    """The tests often miss a bias of a standard error. So a critic that cannot be exact is used
+    only if it saves much.
     """
-    gradient, names = root.gradient, root.gradient.space.names
-    if "aversion" not in names or not moments.approximate:
+    if "aversion" not in root.gradient.space.names or not moments.approximate:
         return True
-    slopes, floor = (
-        gradient.sloped(gradient.around(root.point))[1],
-        rounding(gradient.terms(root.point)),
-    )
+    return not _influence(unbiased, root)[1] < LEAST_SAVING * _influence(moments, root)[1]
 
-    def variance(each: Moments) -> float:
-        noise = replace(gradient, moments=each).noise(gradient.at(root.point))
-        influences = np.linalg.pinv(slopes @ floor.whitener(noise.T @ noise).T)
-        return float(np.sum(influences[:, names.index("aversion")] ** 2))
 
-    return not variance(unbiased) < LEAST_SAVING * variance(moments)
+def _influence(moments: Moments, root: Root) -> tuple[np.ndarray, float]:
+    """How far each moment moves aversion, or else the first unknown; and that one's variance."""
+    gradient, names = root.gradient, root.gradient.space.names
+    noise = replace(gradient, moments=moments).noise(gradient.at(root.point))
+    whiten = rounding(gradient.terms(root.point)).whitener(noise.T @ noise)
+    influences = np.linalg.pinv(gradient.sloped(gradient.around(root.point))[1] @ whiten.T)
+    own = influences[:, [names.index("aversion")] if "aversion" in names else np.s_[:1]].sum(1)
+    return own @ whiten, float(own @ own)
 
 
 def _agrees(moments: Moments, later: Sequence[Moments], at: Parameters) -> bool:

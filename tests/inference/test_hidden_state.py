@@ -1,11 +1,11 @@
-"""A variance's gradient where gains foretell later ones, and its noise where they do not."""
+"""The critic where the state hides a drift or what is owed, and its noise where it does not."""
 
 import numpy as np
 import pytest
 
-from benchmarks.drift import AVERSION, TEMPERATURE, Market
+from benchmarks.hidden import AVERSION, PROBLEM, TEMPERATURE, Market
 from ragirl_ray.inference.estimation import estimate
-from ragirl_ray.inference.estimators.gmm import passes
+from ragirl_ray.inference.estimators.gmm import passes, traces
 from ragirl_ray.inference.estimators.gmm.critic import Critic
 from ragirl_ray.inference.estimators.gmm.moments import Setting
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
@@ -15,9 +15,21 @@ from tests.inference.test_critic import distance
 RISK, TRUTH = [measure("mean-variance")], Parameters(np.ones(1), AVERSION, TEMPERATURE)
 
 
-def lowest_trace(share, count):
-    seen = Market(share).evidence(count, np.random.default_rng(0))
-    return passes.sampled(seen.observed, seen.sample, RISK, seen.problem, Setting())[0][0]
+def ladder_of(market, count):
+    seen = market.evidence(count, np.random.default_rng(0))
+    return passes.sampled(seen.observed, seen.sample, RISK, seen.problem, Setting())[0]
+
+
+def lowest_trace(drift, count):
+    return ladder_of(Market(drift), count)[0]
+
+
+@pytest.mark.parametrize("market", [Market(), Market(fee=0.15), Market(late=0.5)], ids=repr)
+def test_what_is_booked_late_is_found_at_its_lag(market, monkeypatch):
+    monkeypatch.setattr(traces, "_agrees", lambda *_: True)
+    ladder = ladder_of(market, 2_000)
+    assert traces.trusted(ladder, PROBLEM) is ladder[0 if market == Market() else -1]
+    assert distance(ladder[-1], TRUTH) < 3
 
 
 def test_the_lowest_trace_zeroes_the_gradient_of_a_trader_in_a_drifting_market(monkeypatch):
