@@ -157,10 +157,10 @@ def trained(agent: Agent, folder: Path) -> PPO:
     return model
 
 
-def log_of(agent: Agent, model: PPO, episodes: int) -> dict[str, np.ndarray]:
+def log_of(agent: Agent, model: PPO, episodes: int, sample: int = 0) -> dict[str, np.ndarray]:
     """What an observer of the agent would record."""
-    env, steps = Shaped(agent, episodes, stream=1), []
-    torch.manual_seed(agent.seed)
+    env, steps = Shaped(agent, episodes, stream=1 + sample), []
+    torch.manual_seed(agent.seed + 1000 * sample)
     seen = env.reset()
     for step in range(HORIZON):
         action, _ = model.predict(seen)
@@ -196,7 +196,7 @@ _SECOND = {
     ("inventory", "mean-variance"): [0.3],
     ("inventory", "entropic"): [0.7],
 }
-# The misfit's threshold and a network's own error were settled on seeds 1 to 3, and the entropic
-# control variates on seed 5.
+# The misfit's threshold and a network's own error were settled on seeds 1 to 3, the entropic
+# control variates on seed 5, and the check of exploration on seeds 6 and 7.
 CALIBRATION = _cast(1, _FIRST) + _cast(2, _SECOND) + _cast(3, _SECOND)
-REPORTED = _cast(6, _SECOND) + _cast(7, _SECOND)
+REPORTED = _cast(8, _SECOND) + _cast(9, _SECOND)

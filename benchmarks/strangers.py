@@ -1,7 +1,7 @@
 """Reads agents that Stable-Baselines3 trained, from their episodes. Needs the `bench` extra.
 
     python -m benchmarks.strangers --out DIR [--cast calibration] [--ways given free known wrong]
-                                   [--episodes 1000]
+                                   [--episodes 1000] [--samples 1]
 
 `given` fixes the true weights and `free` does not; both clone the policy. `known` also passes the
 agent's network. `wrong` is the control: it turns the cost into a gain, and should not be `ok`
@@ -9,6 +9,7 @@ unless the cost is too slight to matter. DIR keeps the agents' weights for the n
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,9 @@ CASTS = {"reported": sb3_agents.REPORTED, "calibration": sb3_agents.CALIBRATION}
 WAYS = "given", "free", "known", "wrong"
 
 
-def read(agent: sb3_agents.Agent, way: str, folder: Path, episodes: int) -> Fit:
+def read(agent: sb3_agents.Agent, way: str, folder: Path, episodes: int, sample: int = 0) -> Fit:
     model = sb3_agents.trained(agent, folder)
-    log = sb3_agents.log_of(agent, model, episodes)
+    log = sb3_agents.log_of(agent, model, episodes, sample)
     weights = dict(sb3_agents.WORLDS[agent.world].weights)
     if way == "wrong":
         cost = list(weights)[1]
@@ -56,13 +57,14 @@ def main() -> None:
     parser.add_argument("--cast", choices=CASTS, default="reported")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--episodes", type=int, default=1_000)
+    parser.add_argument("--samples", type=int, default=1, help="how many logs of each agent")
     options, summary = parser.parse_args(), []
     options.out.mkdir(parents=True, exist_ok=True)
     tables.heading("Agent", "Way", "Estimate", "95% interval", "Unexplained", "Verdict")
     for way in options.ways:
         scores = []
-        for agent in CASTS[options.cast]:
-            fit = read(agent, way, options.out, options.episodes)
+        for agent, sample in product(CASTS[options.cast], range(options.samples)):
+            fit = read(agent, way, options.out, options.episodes, sample)
             row = fit["aversion"]
             found = np.inf if row.estimate is None else row.estimate
             cells = (
@@ -76,7 +78,7 @@ def main() -> None:
         errors, held, ok = np.transpose(scores)
         counts = (int(each.sum()) for each in (held, ok, ok > held))
         summary.append((way, len(scores), f"{np.median(errors):.1%}", *counts))
-    tables.heading("Way", "Agents", "Median error", "Truth in interval", "`ok`", "`ok` but missed")
+    tables.heading("Way", "Fits", "Median error", "Truth in interval", "`ok`", "`ok` but missed")
     for cells in summary:
         tables.row(*cells)
 
