@@ -19,6 +19,7 @@ from ragirl_ray.episodes import Episodes
 from ragirl_ray.experts.adam import Adam, minibatches
 from ragirl_ray.policies import Policy
 from ragirl_ray.risk.objective import Objective
+from ragirl_ray.risk.to_go import to_go
 
 WIDTH, PASSES, RATE = 64, 8, 2e-3
 LEAST_DISCOUNT = 1e-6  # forecasts are in units of the step's discount, down to this
@@ -97,7 +98,7 @@ class Critic:
 
     def learn(self, found: "Assessment", effort: float, rng: np.random.Generator) -> None:
         """Fits the TD(lambda) returns of a batch, at a share of the full learning rate."""
-        traced = found.episodes.by_row(_traced(found.errors, found.trace))
+        traced = found.episodes.by_row(to_go(found.errors, found.trace))
         targets = (found.forecasts + traced) / found.units
         self._rescale(targets)
         targets, network = ((targets - self.centre) / self.spread).astype("f4"), self._network
@@ -139,18 +140,10 @@ class Assessment:
 
         At a trace of 1 the critic is only a baseline, so its errors cannot bias the gradient.
         """
-        own, size = _traced(self.errors.sum(0), trace), self.episodes.siblings
+        own, size = to_go(self.errors.sum(0), trace), self.episodes.siblings
         if size > 1:  # the siblings' luck is taken off, as far as it foretells an episode's own
             groups = own.reshape(len(own), -1, size)
             others = (groups.sum(-1, keepdims=True) - groups).reshape(own.shape) / (size - 1)
             others *= self.episodes.live
             own -= np.clip(np.vdot(own, others) / (np.vdot(others, others) + 1e-60), 0, 1) * others
         return self.episodes.by_row(own)
-
-
-def _traced(errors: np.ndarray, trace: float) -> np.ndarray:
-    """[..., step, episode]: each error plus the later ones, fading by `trace` a step."""
-    sums = errors.copy()
-    for step in range(errors.shape[-2] - 2, -1, -1):
-        sums[..., step, :] += trace * sums[..., step + 1, :]
-    return sums

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from ragirl_ray.episodes import Episodes
+from ragirl_ray.risk.to_go import to_go
 
 Estimator = Literal["paired", "gpomdp", "reinforce"]
 Utility = Callable[[np.ndarray], np.ndarray]
@@ -47,7 +48,7 @@ class Credit:
         elif self.estimator == "reinforce":
             found = [returns * self.live, *([utility(returns) * self.live] if utility else [])]
         else:
-            found = [self._centred(_to_go(terms))]
+            found = [self._centred(to_go(terms))]
             if utility:
                 found.append((utility(returns) - utility(returns - found[0])) * self.live)
         return found
@@ -75,10 +76,6 @@ class Credit:
             later = leads[:, :, t + 1]
             leads[:, :, t] += later if self.apart is None else later * self.apart[t + 1]
         return leads
-
-
-def _to_go(terms: np.ndarray) -> np.ndarray:
-    return np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
 
 
 def _apart(episodes: Episodes) -> np.ndarray:

@@ -14,8 +14,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from ragirl_ray.inference.estimators.gmm.curves import Curves
-from ragirl_ray.inference.estimators.gmm.lstd import Bellman, Steps, later, to_go, traced
+from ragirl_ray.inference.estimators.gmm.lstd import Bellman, Steps, later
 from ragirl_ray.inference.estimators.gmm.sums import products
+from ragirl_ray.risk.to_go import to_go, traced
 
 DOUBT = 0.1  # the level at which a state is no longer taken for Markov, which costs only precision
 

@@ -120,18 +120,6 @@ def later(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[:, 1:], np.zeros_like(values[:, :1])], 1)
 
 
-def traced(values: np.ndarray, decay: float) -> np.ndarray:
-    """Adds to each step, in place, the decayed sum of those before."""
-    for step in range(1, values.shape[1] if decay else 0):
-        values[:, step] += decay * values[:, step - 1]
-    return values
-
-
-def to_go(values: np.ndarray, decay: float) -> np.ndarray:
-    """Each step's decayed sum of itself and those after."""
-    return traced(values.copy()[:, ::-1], decay)[:, ::-1]
-
-
 def _times(matrix: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
     total = np.asarray(sum(parts))
     return (matrix @ total.reshape(len(matrix), -1)).reshape(total.shape)
