@@ -163,14 +163,18 @@ def test_what_is_owed_for_one_step_needs_only_the_next_trace():
     assert np.sum(ladder[1].noise(at) ** 2) < 0.8 * np.sum(ladder[-1].noise(at) ** 2)
 
 
-def test_an_approximate_critic_must_save_much(monkeypatch):
+def test_an_approximate_critic_must_save_much_and_keeps_the_next_traces_noise(monkeypatch):
     monkeypatch.setattr(Critic, "markov", True)
     policy = expert("mean-variance")
     (ladder,) = ladders(episodes_of(policy, 5_000), policy, "mean-variance")
-    good, poor, plain = ladder[0], copy(ladder[-1]), ladder[-1]
+    good, plain = ladder[0], ladder[-1]
+    poor = copy(plain)
     assert trusted([poor, plain], PROBLEM) is poor
-    good.approximate = poor.approximate = True
-    assert trusted([poor, plain], PROBLEM) is plain and trusted([good, plain], PROBLEM) is good
+    good.sums, poor.sums = (replace(each.sums, approximate=True) for each in (good, poor))
+    assert trusted([poor, plain], PROBLEM) is plain
+    found = trusted([good, plain], PROBLEM)
+    assert found.gradients([TRUTH]) == pytest.approx(good.gradients([TRUTH]))
+    assert np.sum(found.noise(TRUTH) ** 2) == pytest.approx(np.sum(plain.noise(TRUTH) ** 2), 0.01)
 
 
 @pytest.mark.parametrize("risk", ["mean-variance", "mean-volatility"])

@@ -28,7 +28,7 @@ def lowest_trace(drift, count):
 def test_what_is_booked_late_is_found_at_its_lag(market, monkeypatch):
     monkeypatch.setattr(traces, "_agrees", lambda *_: True)
     ladder = ladder_of(market, 2_000)
-    assert traces.trusted(ladder, PROBLEM) is ladder[0 if market == Market() else -1]
+    assert (traces.trusted(ladder, PROBLEM) is ladder[-1]) == (market != Market())
     assert distance(ladder[-1], TRUTH) < 3
 
 

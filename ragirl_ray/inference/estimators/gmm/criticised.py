@@ -87,13 +87,10 @@ class Criticised(Reducer):
         pairs = zip(columns, self.pulls.values(), strict=True)
         columns = [own + corrections(pulls, equations) for own, pulls in pairs]
         curves, rungs = self.critic.curves, list(zip(self.pulls, columns, strict=True))[1:]
-        # An action tells most on the next state, and so does a critic's error about it. So the
-        # next temporal difference counts in full, and a trace fades only those after it.
+        # Above trace 0, the next temporal difference counts in full, and only later ones fade.
         for trace, own in rungs:
             own += (1 / trace - 1) * (own - columns[0])
-        if rungs and not self.basis.complete:
-            del columns[0]  # its bias would matter long before a test could find it
-        elif rungs and curves:
+        if rungs and curves:
             last = self.critic.of_means.shape[-1]
             theirs = np.s_[..., last - len(curves.mixing) : last]
             columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]

@@ -99,7 +99,6 @@ class Moments(ABC):
     feature_units: np.ndarray  # [feature]: how much each varies in one step
     setting: Setting = Setting()
     learnt: bool = False  # they are sampled policy gradients, such as the agent itself learnt from
-    approximate: bool = False  # they rest on a critic that cannot be exact
 
     @abstractmethod
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
@@ -136,10 +135,6 @@ class Moments(ABC):
     def kurtosis(self, at: Parameters) -> float:
         """The utility's, where its tail may be unbounded; otherwise 0."""
         return 0.0
-
-    def short_sighted(self, at: Parameters, direction: np.ndarray) -> bool:
-        """Whether this mixture of the moments clearly misses rewards that come late."""
-        return False
 
     def doubt(self, at: Parameters) -> float:
         """The deviation in aversion's logarithm, from a bias that was too small to be found."""

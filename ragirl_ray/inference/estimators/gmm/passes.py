@@ -12,13 +12,12 @@ from ragirl_ray.inference.estimators.gmm.curves import Curves
 from ragirl_ray.inference.estimators.gmm.moments import (
     FEWEST_DECISIONS,
     Directions,
-    Moments,
     Setting,
     feature_units,
     leading,
     most_directions,
 )
-from ragirl_ray.inference.estimators.gmm.sampled_moments import sampled_moments
+from ragirl_ray.inference.estimators.gmm.sampled_moments import Sampled, sampled_moments
 from ragirl_ray.inference.estimators.gmm.search import pilot_root
 from ragirl_ray.inference.estimators.gmm.sums import Reducer, Sums
 from ragirl_ray.inference.evidence.observed import Observed
@@ -42,7 +41,7 @@ def sampled(
     problem: Problem,
     setting: Setting,
     cut_short: bool = False,
-) -> list[list[Moments]]:
+) -> list[list[Sampled]]:
     """For each measure, moments from the least noisy to the least biased.
 
     Siblings that finish are each other's baselines. Other episodes need a critic.
@@ -69,7 +68,7 @@ def simulated(
     measures: Sequence[Measure],
     gamma: float,
     setting: Setting,
-) -> list[Moments]:
+) -> list[Sampled]:
     """Gradients from `fresh` episodes of a policy that was fitted to the log in `sample`."""
     reducer, _, _, batches = _begun(observed, sample, measures, gamma)
     sums, pulls = reducer(fresh), reducer(batches).pulls
@@ -117,7 +116,7 @@ def _begun(
     return reducer, first, pilot, batches
 
 
-def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, setting: Setting) -> list[Moments]:
+def _moments(reducer: Reducer, sums: Sums, pilot: Episodes, setting: Setting) -> list[Sampled]:
     units = feature_units(pilot.features.astype(float))
     return [sampled_moments(sums, m, reducer.directions, units, setting) for m in reducer.measures]
 

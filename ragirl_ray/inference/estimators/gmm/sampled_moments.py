@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -30,12 +31,12 @@ MOST_KEPT = 2_000_000  # episodes' utilities, over all the points that are remem
 
 def sampled_moments(
     sums: Sums, measure: Measure, directions: Directions, units: np.ndarray, setting: Setting
-) -> Moments:
+) -> "Sampled":
     kind = _Quadratic if isinstance(measure, Quadratic) else _General
     return kind(sums, measure, directions, units, setting)
 
 
-class _Sampled(Moments):
+class Sampled(Moments):
     """The part of a gradient that is a fixed combination of the columns of `Sums`."""
 
     source, learnt = "sampled", True
@@ -49,7 +50,7 @@ class _Sampled(Moments):
         setting: Setting,
     ) -> None:
         self.sums, self.measure, self.setting = sums, measure, setting
-        self.directions, self.feature_units, self.approximate = directions, units, sums.approximate
+        self.directions, self.feature_units = directions, units
         self.features = features = len(units)
         self.blocks, self.count = sums.logged or len(sums.episodes), sums.episodes.sum()
         pairs = features * (features + 1) // 2
@@ -69,7 +70,13 @@ class _Sampled(Moments):
         square = self.powers[-len(self.twice) :] @ self._squares(weights)
         return float(np.sqrt(max(square - (self.powers[: self.features] @ weights) ** 2, 0)))
 
+    def with_noise_of(self, other: "Sampled") -> Self:
+        columns = self.sums.columns + self.sums.centred(other.sums.columns - self.sums.columns)
+        sums = replace(self.sums, columns=columns)
+        return type(self)(sums, self.measure, self.directions, self.feature_units, self.setting)
+
     def short_sighted(self, at: Parameters, direction: np.ndarray) -> bool:
+        """Whether this mixture of the moments clearly misses rewards that come late."""
         columns = np.zeros(self.sums.columns.shape[2])
         columns[self.own] = self._mixture(at)
         return bool(self.sums.echoes and self.sums.echoes.missed(direction, columns))
@@ -101,7 +108,7 @@ class _Sampled(Moments):
         return float(self.totals[:, : self.features].sum(0) @ at.weights / self.count)
 
 
-class _Quadratic(_Sampled):
+class _Quadratic(Sampled):
     """Costs the same for any number of episodes."""
 
     measure: Quadratic
@@ -157,7 +164,7 @@ class _Quadratic(_Sampled):
         return self._combination(at, self.measure.coefficients(anchor, at.aversion))
 
 
-class _General(_Sampled):
+class _General(Sampled):
     """Any utility of the return: its nearest parabola and curves go through the low-noise
     columns, and only the remainder multiplies each episode's whole score."""
 
