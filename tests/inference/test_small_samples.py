@@ -9,11 +9,15 @@ from benchmarks.worlds import counted
 from ragirl_ray import envs, mdp
 from ragirl_ray.inference.estimators.gmm import few_tries
 from ragirl_ray.inference.estimators.gmm.criteria import Slack, Updated
+from ragirl_ray.inference.estimators.gmm.fitting import solved
 from ragirl_ray.inference.estimators.gmm.gradient import Gradient
+from ragirl_ray.inference.estimators.gmm.implied import is_worthwhile
 from ragirl_ray.inference.estimators.gmm.moments import Directions, Moments
+from ragirl_ray.inference.estimators.gmm.odds import Odds
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
+from ragirl_ray.inference.estimators.gmm.tangent import Tangent
 from ragirl_ray.inference.estimators.gmm.weak import conditional_cutoff
-from ragirl_ray.model import Problem
+from ragirl_ray.model import Agent, Problem
 from ragirl_ray.risk import measure
 from ragirl_ray.risk.objective import Objective
 from ragirl_ray.stats.criterion import Peak
@@ -78,6 +82,73 @@ def test_a_drop_lacks_the_unusual_outcomes_that_half_of_the_tries_would(monkeypa
     gone = dropped[:2, 1] < 1e-9
     assert dropped.sum(1) == pytest.approx(1) and np.ptp(dropped[2:], axis=2).max() < 1e-6
     assert [*gone.mean(1), gone.all(0).mean()] == pytest.approx([1 / 4, 1 / 2, 1 / 8], abs=0.03)
+
+
+def walker(aversion, **options):
+    grid = envs.resolve("gridworld", options, Path()).example
+    goal = Objective(measure("entropic"), grid.weights, aversion, 0.05)
+    agent = Agent(Problem(grid.feature_names, fixed={"weight:obstacle": 1}), goal.measure)
+    return grid.mdp, mdp.solve(grid.mdp, goal, stationary=True), agent
+
+
+def test_an_action_may_turn_out_like_its_neighbours_and_a_fluke_starts_at_nothing():
+    successors = np.array([[[1, 0], [2, 2]], [[2, 2], [2, 2]]])
+    chances = np.array([[[0.8, 0.2], [1, 0]], [[1, 0], [1, 0]]])
+    features = -1.0 * (successors == 0)[..., None]
+    task = mdp.FiniteMDP(successors, chances, features, ("cost",), np.eye(2)[0], 5)
+    odds = Odds.of(task, np.array([[10.0, 30], [4, 4]]))
+    assert odds.task.successors[0].tolist() == [[1, 0, 2], [2, 0, 1]]
+    # Half of the one try is like each action, and half a try more repeats the way in.
+    assert odds.guesses[0] == pytest.approx(np.array([[0.4, 0.6, 0.5], [0.5, 0.6, 0.4]]))
+    assert odds.without_flukes().task.probabilities[0, 0] == pytest.approx([1, 0, 0])
+    change = np.zeros(odds.counted.shape)
+    change[0, 0] = 0.05, -0.1, 0.05
+    for _ in range(40):
+        odds = odds.towards(change, 0.7)
+    assert odds.task.probabilities[0, 0] == pytest.approx([0.85, 0.1, 0.05], abs=1e-3)
+
+
+def test_moments_at_other_odds_are_the_tangent_there_at_the_counted_ones():
+    task, policy, _ = walker(1.0, horizon=12)
+    moments = counted(task.sample(policy, 500, np.random.default_rng(0)), policy, "entropic", 1.0)
+    batch = [Parameters(np.array([1, 0.1]), 0.5, 0.05)]
+    near = Tangent(*moments.arguments).floored(batch[0])
+    odds, chances = near.odds, near.odds.task.probabilities
+    nudged = odds._at(chances + 1e-6 * (odds.counted - chances))
+    here, there = near.under([odds, nudged], batch * 2).T
+    assert near.gradients(batch)[:, 0] == pytest.approx(here + 1e6 * (there - here), abs=1e-5)
+    loadings = np.random.default_rng(0).normal(size=len(noise := near.noise(batch[0])))
+    loadings[-noise.shape[1] :] = 0  # the floor does not follow the parameters
+    assert near.loaded(loadings, batch)[:, 0] == pytest.approx(loadings @ noise, abs=1e-4)
+
+
+@pytest.mark.parametrize("aversion", [0.7, 2.0])
+def test_the_odds_that_a_walker_implies_pin_its_aversion_from_a_thousand_episodes(aversion):
+    task, policy, agent = walker(aversion)
+    episodes = task.sample(policy, 1_000, np.random.default_rng(0))
+    peak = solved(counted(episodes, policy, "entropic", 1.0), agent)[1][0]
+    assert peak.values["aversion"] == pytest.approx(aversion, rel=0.25)
+    assert peak.cutoffs.max() < 15
+
+
+def test_plentiful_tries_are_taken_as_they_were_counted():
+    task, policy, _ = walker(0.7)
+    for count in 1_000, 10_000:
+        episodes = task.sample(policy, count, np.random.default_rng(0))
+        assert is_worthwhile(counted(episodes, policy, "entropic", 1.0)) == (count == 1_000)
+
+
+def test_a_vague_fit_is_not_given_the_narrow_intervals_of_the_odds_that_it_implies():
+    options = {"map": ["S..X", ".X..", "...X", "X..G"], "slip": 0.2, "horizon": 20}
+    grid = envs.resolve("gridworld", options, Path()).example
+    goal = Objective(measure("mean-variance"), grid.weights, 0.3, 0.05)
+    policy = mdp.solve(grid.mdp, goal, stationary=True)
+    agent = Agent(Problem(grid.feature_names, fixed={"weight:obstacle": 1}), goal.measure)
+    for seed in 0, 3:
+        episodes = grid.mdp.sample(policy, 1_000, np.random.default_rng(seed))
+        solution = solved(counted(episodes, policy, "mean-variance", 1.0), agent)[0]
+        row = solution.finish(solution.fit, False)["aversion"]
+        assert row.low < 0.3 < row.high
 
 
 def test_few_tries_among_obstacles_neither_reject_nor_misread_a_very_averse_walker():

@@ -32,17 +32,19 @@ from ragirl_ray.risk.mean_volatility import MeanVolatility
 from ragirl_ray.risk.objective import Objective
 from ragirl_ray.stats.levels import FEW
 
-MOST_DIRECTIONS = {False: 32, True: 160}  # of a known policy, and of a fitted one
 NUDGE = 1e-3  # the largest change in a log-probability, for a central difference
 MOST_KEPT = 64  # noises, since searches and profiles come back to the same points
 MOST_SPANNED = 8  # features; a `Span` grows with their square
 
 
 class Counted(Moments):
+    most_known, most_fitted = 32, 160  # directions of a known policy, and of a fitted one
+
     def __init__(
         self, states: States, observed: Observed, measure: Measure, gamma: float, setting: Setting
     ) -> None:
         self.model, self.measure, self.setting = states.model, measure, setting
+        self.arguments = states, observed, measure, gamma, setting
         self.task = centred(states.model.mdp, measure)
         self.source, self.gamma, self.fitted = states.source, gamma, observed.fitted
         counts, policy = states.counts, observed.policy.astype(float)
@@ -54,7 +56,7 @@ class Counted(Moments):
         self.expected = self.visits[..., None] * np.moveaxis(
             np.exp(log_softmax(outputs[..., 0])), 0, 2
         )
-        most = most_directions(self.blocks, MOST_DIRECTIONS[self.fitted])
+        most = most_directions(self.blocks, self.most_fitted if self.fitted else self.most_known)
         self.directions = _directions(observed, basis, self.expected, most)
         by_step = basis.reshape(len(basis), steps, size)
         self.timed = not np.allclose(by_step, by_step[:, :1])  # the policy sees the step
@@ -74,7 +76,13 @@ class Counted(Moments):
         self.compact = np.linalg.qr(self.pulls, mode="r")
         outcomes = self.model.mdp.features.reshape(self.task.probabilities.size, -1)
         self.feature_units = feature_units(outcomes, self.task.probabilities.ravel())
-        spanned = isinstance(measure, Quadratic) and len(self.feature_units) <= MOST_SPANNED
+        self._forget()
+
+    def _forget(self, spanned: bool = True) -> None:
+        """Drops all that was worked out from the odds."""
+        for name in "_corner_gradients", "_corner_noises", "_entropy_noise":
+            vars(self).pop(name, None)
+        spanned &= isinstance(self.measure, Quadratic) and len(self.feature_units) <= MOST_SPANNED
         self._span = Span(self.feature_units) if spanned else None
         # A step in the temperature alone needs no new solution.
         self._risk_noise = lru_cache(MOST_KEPT)(self._without_temperature)

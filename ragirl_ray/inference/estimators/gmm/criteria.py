@@ -15,7 +15,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.special import chdtr
 
 from ragirl_ray.inference.estimators.gmm.gradient import STEP, Gradient
-from ragirl_ray.inference.estimators.gmm.moments import LEAST_EFFECTIVE_SIZE
+from ragirl_ray.inference.estimators.gmm.moments import LEAST_EFFECTIVE_SIZE, UNCANCELLED
 from ragirl_ray.inference.estimators.gmm.parameters import Parameters
 from ragirl_ray.inference.estimators.gmm.weak import conditional_cutoff
 from ragirl_ray.risk.base import Quadratic
@@ -25,10 +25,6 @@ from ragirl_ray.stats.levels import CLEAR, PLAIN, REJECTED
 from ragirl_ray.stats.sandwich import quantile, squared_reach, tail_freedom
 from ragirl_ray.stats.search import climb
 from ragirl_ray.stats.space import Space
-
-# A fit leans on the moments in which guessed errors happen to cancel, and the real ones do not.
-# This share of their variance is taken to lie in each direction alone.
-UNCANCELLED = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +160,7 @@ class Updated(_Squares):
         freedom = np.minimum(tail_freedom(influences), min(blocks - 1 - spare, self.slack.freedom))
         guessed = pulls**2 @ moments.unmeasured(at) * self.gradient.gain(at) ** 2
         cutoffs = quantile(freedom) ** 2 * (1 + UNCANCELLED * guessed / np.diag(inverse))
-        if (
-            moments.setting.nesting is not None
-        ):  # whole clusters may vary more than their blocks show
+        if moments.setting.nesting is not None:  # clusters may vary more than their blocks show
             sums = moments.by_cluster(influences) * self.gradient.gain(at)
             shares = moments.by_cluster(np.full((blocks, 1), 1 / blocks))
             cutoffs = np.maximum(cutoffs, squared_reach(sums, shares) / np.diag(inverse))
@@ -186,10 +180,10 @@ class Updated(_Squares):
         noise = root * gradient.noise(gradient.at(point))
         for path in inverse / np.sqrt(np.diag(inverse))[:, None]:
             step = 100 * STEP / np.abs(path).max()
-            change = (
-                (root * gradient.noise(gradient.at(point + step * path)) - noise) @ spare / step
-            )
-            found.append(np.sum(change**2) - np.sum((whiten @ (noise.T @ change)) ** 2))
+            change = (root * gradient.noise(gradient.at(point + step * path)) - noise) @ spare
+            shared = whiten @ (noise.T @ change)
+            variances = np.linalg.eigvalsh(change.T @ change - shared.T @ shared) / step**2
+            found.append(np.minimum(variances, gradient.moments.most_pull).sum())
         return np.array(found)
 
     def level(self, rival: Peak) -> float:

@@ -14,14 +14,18 @@ DROPS = 8  # each costs a solution at every point that is tried
 TRACE = 1e-12  # the chance of an outcome that is there only to have a slope
 
 
+def commonest_entries(task: FiniteMDP, tries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[state]: the flat move that most often led there, and whether any did."""
+    seen, ends = (task.probabilities * tries[..., None]).ravel(), task.successors.ravel()
+    order, commonest = np.argsort(seen, kind="stable"), np.zeros(task.states + 1, int)
+    commonest[ends[order]] = order
+    moves = commonest[:-1]
+    return moves, (ends[moves] == np.arange(task.states)) & (seen[moves] > 0)
+
+
 def with_repeats(task: FiniteMDP, tries: np.ndarray) -> FiniteMDP:
     """Gives each action a last outcome: the commonest move into its state happens again."""
-    seen, (states, actions) = (task.probabilities * tries[..., None]).ravel(), tries.shape
-    order = np.argsort(seen, kind="stable")
-    commonest = np.zeros(states + 1, int)
-    commonest[task.successors.ravel()[order]] = order
-    moves = commonest[:-1]
-    entered = (task.successors.ravel()[moves] == np.arange(states)) & (seen[moves] > 0)
+    (moves, entered), (states, actions) = commonest_entries(task, tries), tries.shape
 
     def added(outcomes: np.ndarray, last: np.ndarray) -> np.ndarray:
         return np.concatenate([outcomes, last[:, None, None].repeat(actions, 1)], 2)
@@ -30,7 +34,7 @@ def with_repeats(task: FiniteMDP, tries: np.ndarray) -> FiniteMDP:
         task,
         successors=added(task.successors, np.arange(states)),
         probabilities=added(task.probabilities, TRACE * entered),
-        features=added(task.features, task.features.reshape(len(seen), -1)[moves]),
+        features=added(task.features, task.features.reshape(task.successors.size, -1)[moves]),
     )
 
 

@@ -13,6 +13,9 @@ from ragirl_ray.risk import Measure
 BLOCKS_PER_DIRECTION = 8
 FEWEST_DECISIONS = 5  # that must carry a direction's information
 LEAST_EFFECTIVE_SIZE = 20  # a tail carried by fewer episodes may hide a heavier one
+# A fit leans on the moments in which guessed errors happen to cancel, and the real ones do not.
+# This share of their variance is taken to lie in each direction alone.
+UNCANCELLED = 0.005
 ROUNDING = 1e-6  # of a number that was stored as a single float
 CACHED = 50_000  # numbers that stay in the processor's cache
 LEAST_SHARE = 1e-5  # of the largest eigenvalue; training does not converge the rest
@@ -99,6 +102,7 @@ class Moments(ABC):
     feature_units: np.ndarray  # [feature]: how much each varies in one step
     setting: Setting = Setting()
     learnt: bool = False  # they are sampled policy gradients, such as the agent itself learnt from
+    most_pull: float = np.inf  # of a unit slope's variance, that one direction is counted for
 
     @abstractmethod
     def gradients(self, batch: Sequence[Parameters]) -> np.ndarray:
@@ -121,7 +125,7 @@ class Moments(ABC):
         return np.stack([loadings @ self.noise(at) for at in batch], 1)
 
     def unmeasured(self, at: Parameters) -> np.ndarray:
-        """[direction]: the part of the noise's variance that is a guess."""
+        """[direction]: the part of the noise's variance that is a guess, with no floor."""
         return np.zeros(len(self.directions.lengths))
 
     def effective_size(self, at: Parameters) -> float:

@@ -5,11 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ragirl_ray.inference.estimators.gmm.counted import Counted
 from ragirl_ray.inference.estimators.gmm.criteria import Updated, Weighted
 from ragirl_ray.inference.estimators.gmm.gradient import Gradient
+from ragirl_ray.inference.estimators.gmm.implied import (
+    at_implied_odds,
+    final,
+    is_sharp,
+    is_worthwhile,
+)
 from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.parameters import OFFSET
 from ragirl_ray.inference.estimators.gmm.roots import Root, assess, rounding
+from ragirl_ray.inference.estimators.gmm.tangent import Tangent
 from ragirl_ray.model import Problem
 from ragirl_ray.stats.comparison import MARGIN
 from ragirl_ray.stats.criterion import Peak
@@ -22,11 +30,15 @@ def searched(
 
     `signs` holds the values that are not estimated, for each sign that the reward may have.
     """
-    rough = moments.rough()
-    found = _roots([Gradient(rough, problem, held) for held in signs])
-    if rough is not moments:
-        found = [assess(replace(each.gradient, moments=moments), each.point) for each in found]
-    first, *rivals = sorted(found, key=_rank)
+    if found := _implied_roots(moments, problem, signs):
+        moments = final(found[0])
+    else:
+        rough = moments.rough()
+        found = _roots([Gradient(rough, problem, held) for held in signs])
+        if rough is not moments:
+            found = [assess(replace(r.gradient, moments=moments), r.point) for r in found]
+        found.sort(key=_rank)
+    first, *rivals = found
     weights = first.gradient.at(first.point).weights
     gradients = [Gradient(moments, problem, held, weights) for held in signs]
     own = next(each for each in gradients if each.held == first.gradient.held)
@@ -132,6 +144,32 @@ def _fits(root: Root) -> bool:
 def _updated(start: Root) -> Root:
     criterion = Updated(start.gradient, rounding(start.gradient.terms(start.point)))
     return assess(start.gradient, criterion.best(start.point).point)
+
+
+def _implied_roots(
+    moments: Moments, problem: Problem, signs: Sequence[Mapping[str, float]]
+) -> list[Root]:
+    """Roots at the counted odds that each implies, best first; none unless that one is sharp."""
+    if not (isinstance(moments, Counted) and is_worthwhile(moments)):
+        return []
+    start = Tangent(*moments.arguments)
+    pilots = sorted(_roots([Gradient(start, problem, held) for held in signs]), key=_rank)
+    found = list(filter(_sane, map(_implied, filter(_fits, pilots))))
+
+    def rank(root: Root) -> tuple[float, float]:
+        """A steep utility's noise flatters J, so the mildest of those that fit comes first."""
+        return max(root.statistic, root.freedom), abs(_values(root)["aversion"])
+
+    found.sort(key=rank)
+    if not (found and is_sharp(found[0])):
+        return []
+    return [each for each in found if each.statistic <= 2 * rank(found[0])[0] + MARGIN]
+
+
+def _implied(pilot: Root) -> Root:
+    """From a poor pilot, scoring may slide towards an empty reward. The criterion does not."""
+    root = at_implied_odds(pilot)
+    return root if _fits(root) else at_implied_odds(_updated(at_implied_odds(pilot, held=True)))
 
 
 def _with_a_weight_held(gradient: Gradient) -> list[Root]:
