@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from benchmarks.worlds import MEASURES, counted, sampled
+from benchmarks.worlds import MEASURES, counted, known, random_mdp, random_objective, sampled
 from ragirl_ray import envs, mdp
 from ragirl_ray.episodes import Episodes
 from ragirl_ray.errors import InputError
 from ragirl_ray.inference.checks.verdict import judged
+from ragirl_ray.inference.estimation import estimate
 from ragirl_ray.inference.estimators.gmm import bounds, girl
 from ragirl_ray.inference.estimators.gmm.diagnostics import indifferent
 from ragirl_ray.inference.estimators.gmm.fitting import solved
@@ -333,3 +334,16 @@ def test_luck_does_not_choose_between_separate_roots(seed):
     episodes = task.sample(policy, 20_000, np.random.default_rng(seed))
     fit = gmm(sampled(episodes, policy, "mean-variance", 1.0), Problem(NAMES[:2], 1.0))
     assert fit["aversion"].reason == "sign"
+
+
+@pytest.mark.parametrize("gridded", [False, True])
+def test_a_root_far_from_weights_of_zero_is_found(gridded):
+    """In this world, weights of the other sign leave little risk, and hold every usual start."""
+    rng = np.random.default_rng([0, 11])
+    task, goal = random_mdp(rng, steps=5), random_objective(rng, "mean-variance")
+    policy = mdp.solve(task, goal, stationary=True)
+    for _ in range(4):
+        evidence = known(task.sample(policy, 5_000, rng), policy, goal.gamma, gridded)
+        fit = estimate(evidence, [goal.measure], ["gmm"]).result.fits[0]
+        assert fit["aversion"].estimate == pytest.approx(goal.aversion, rel=0.2)
+        assert fit["weight:f1"].estimate < 0 and fit.criterion < 25

@@ -13,6 +13,7 @@ from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.stats.differences import differences, stencil
 from ragirl_ray.stats.space import Axis, Space
 
+SCATTERED = 32  # starts, where the usual ones find no root
 STEP = 1e-5  # of a finite difference
 MOST_TILT = 10  # aversion times the outcome's spread, past which an exponential sees one path
 
@@ -127,6 +128,12 @@ class Gradient:
             for s in starts
         ]
         return np.unique([self.space.point(each) for each in values], axis=0)
+
+    def scattered(self) -> np.ndarray:
+        """[point, axis]: starts with random weights in place of the free ones, if any."""
+        free = self.space.among(*set(self.problem.weights) - set(self.problem.candidates))
+        draws = np.random.default_rng(0).normal(0, 2, (SCATTERED * bool(free.any()), len(free)))
+        return np.where(free, np.arcsinh(draws), self.starts()[-1]).clip(*self.space.bounds)
 
     def _scaled(self, batch: Sequence[Parameters]) -> np.ndarray:
         return self.moments.gradients(batch).T * np.array([[self.gain(at)] for at in batch])

@@ -19,8 +19,11 @@ from ragirl_ray.inference.estimators.gmm.parameters import OFFSET
 from ragirl_ray.inference.estimators.gmm.roots import Root, assess, rounding
 from ragirl_ray.inference.estimators.gmm.tangent import Tangent
 from ragirl_ray.model import Problem
+from ragirl_ray.risk.base import Quadratic
 from ragirl_ray.stats.comparison import MARGIN
 from ragirl_ray.stats.criterion import Peak
+
+BEST_SCATTERED = 4  # starts that are followed up
 
 
 def searched(
@@ -93,10 +96,23 @@ def _roots(signs: list[Gradient]) -> list[Root]:
     starts = [
         _plain(gradient, start, "aversion") for gradient in signs for start in gradient.starts()
     ]
-    if signs[0].moments.source == "sampled":
-        found = _iterated(starts)
-        return list(filter(_sane, found)) if any(map(_fits, filter(_sane, found))) else found
-    return _exact_roots(sorted(starts, key=lambda each: each.statistic))
+    moments = signs[0].moments
+    follow = _iterated if moments.source == "sampled" else _exact_roots
+    found = follow(starts)
+    lost = isinstance(moments.measure, Quadratic) and all(r.test.rejected(0.05) for r in found)
+    if lost and (others := _scattered(signs)):
+        found = _distinct([*found, *follow(others)])
+    return list(filter(_sane, found)) if any(map(_fits, filter(_sane, found))) else found
+
+
+def _scattered(signs: list[Gradient]) -> list[Root]:
+    """The best of many random weights. From weights of 0, a search may settle on those under which
+    the features cancel, since they leave little risk to explain. Only a quadratic measure is cheap
+    enough for this.
+    """
+    weights = signs[0].problem.weights
+    tried = [_plain(each, start, *weights) for each in signs for start in each.scattered()]
+    return sorted(tried, key=lambda each: each.statistic)[:BEST_SCATTERED]
 
 
 def _plain(gradient: Gradient, start: np.ndarray, *holding: str) -> Root:
@@ -119,6 +135,7 @@ def _exact_roots(held: list[Root]) -> list[Root]:
     """With exact gradients and a fixed weighting, any smaller reward would look better. So these
     climb the continuously updated criterion, which is dear, from the best starts first.
     """
+    held = sorted(held, key=lambda each: each.statistic)
     freed = [_plain(each.gradient, each.point) for each in held[:2]]
     starts = _distinct(sorted([*held, *filter(_sane, freed)], key=lambda each: each.statistic))
     leaders = {each.gradient: each for each in reversed(starts)}.values()
