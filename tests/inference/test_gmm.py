@@ -347,3 +347,16 @@ def test_a_root_far_from_weights_of_zero_is_found(gridded):
         fit = estimate(evidence, [goal.measure], ["gmm"]).result.fits[0]
         assert fit["aversion"].estimate == pytest.approx(goal.aversion, rel=0.2)
         assert fit["weight:f1"].estimate < 0 and fit.criterion < 25
+
+
+def test_an_empty_root_that_only_the_profile_comes_upon_is_not_reported():
+    """With three rewards in all, mean-volatility has a ridge of roots, which ends where every
+    step is valued alike.
+    """
+    grid = envs.resolve("gridworld", {"slip": 0.2, "horizon": 20}, Path()).example
+    goal = Objective(measure("mean-volatility"), grid.weights, 0.8, 0.05)
+    policy = mdp.solve(grid.mdp, goal, stationary=True)
+    evidence = known(grid.mdp.sample(policy, 1_000, np.random.default_rng(115)), policy, 1.0, True)
+    evidence = replace(evidence, problem=Problem(grid.feature_names, fixed={"weight:obstacle": 1}))
+    found = estimate(evidence, [goal.measure], ["gmm"]).result.fits[0]["aversion"]
+    assert found.reason == "confounded" and found.estimate is None

@@ -6,6 +6,7 @@
 from dataclasses import replace
 
 from ragirl_ray.errors import InputError
+from ragirl_ray.estimates import Finding
 from ragirl_ray.inference.estimators.gmm import diagnostics
 from ragirl_ray.inference.estimators.gmm.bounds import fit_bounds
 from ragirl_ray.inference.estimators.gmm.counted import Counted
@@ -13,12 +14,12 @@ from ragirl_ray.inference.estimators.gmm.fitting import solved
 from ragirl_ray.inference.estimators.gmm.girl import fit_girl
 from ragirl_ray.inference.estimators.gmm.moments import Moments
 from ragirl_ray.inference.estimators.gmm.sources import take
-from ragirl_ray.inference.estimators.rows import unidentified
 from ragirl_ray.inference.estimators.solution import Request, Solution
 from ragirl_ray.inference.evidence import Evidence
 from ragirl_ray.inference.evidence.sources import Exogenous
 from ragirl_ray.model import Agent, Problem
 from ragirl_ray.reasons import note
+from ragirl_ray.stats.criterion import Peak
 from ragirl_ray.steps import counted
 
 
@@ -66,16 +67,14 @@ def refuse_departures(problem: Problem, request: Request) -> None:
 
 
 def _by_gmm(evidence: Evidence, moments: Moments, agent: Agent) -> Solution:
-    solution, peaks = solved(moments, agent)
-    if not evidence.drawn and isinstance(moments, Counted):
-        return _or_bounds(solution, moments)
-    if not (peaks and evidence.drawn):
-        return solution
-    empty = diagnostics.vacuous(evidence.episodes, agent := solution.agent, peaks[0])
-    if empty := empty or diagnostics.indifferent(agent, peaks[0]):
-        # Such a root lies on a ridge of others, however sharp the criterion is around it.
-        return Solution(agent, unidentified(agent, solution.fit, empty))
-    return solution
+    def empty(agent: Agent, peak: Peak) -> Finding | None:
+        vacuous = diagnostics.vacuous(evidence.episodes, agent, peak)
+        return vacuous or diagnostics.indifferent(agent, peak)
+
+    if evidence.drawn:
+        return solved(moments, agent, empty=empty)[0]
+    solution = solved(moments, agent)[0]
+    return _or_bounds(solution, moments) if isinstance(moments, Counted) else solution
 
 
 def _or_bounds(solution: Solution, moments: Counted) -> Solution:

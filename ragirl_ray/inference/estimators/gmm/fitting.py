@@ -1,12 +1,12 @@
 """From moments to a solution: the estimates, and how well they zero the gradient."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ragirl_ray.estimates import Estimate, Fit
+from ragirl_ray.estimates import Estimate, Finding, Fit
 from ragirl_ray.inference.estimators.departures import Trial, called_for, trials, with_departures
 from ragirl_ray.inference.estimators.gmm import diagnostics
 from ragirl_ray.inference.estimators.gmm.criteria import Updated
@@ -20,9 +20,15 @@ from ragirl_ray.model import Agent
 from ragirl_ray.stats.criterion import Peak
 from ragirl_ray.stats.levels import PLAIN
 
+# Why a root says nothing, if it lies on a ridge of others, however sharp the criterion is there.
+Emptiness = Callable[[Agent, Peak], Finding | None]
+
 
 def solved(
-    moments: Moments, agent: Agent, also: Mapping[str, float] = {}
+    moments: Moments,
+    agent: Agent,
+    also: Mapping[str, float] = {},
+    empty: Emptiness = lambda *_: None,
 ) -> tuple[Solution, list[Peak]]:
     """Also gives the peaks, best first; none if the moments are too few to have any.
 
@@ -61,8 +67,16 @@ def solved(
         diagnostics.untried(moments),
     )
 
+    if why := empty(agent, peaks[0]):
+        return Solution(agent, unidentified(agent, fit, why)), peaks
+
     def finish(fit: Fit, rough: bool) -> Fit:
-        return with_departures(_finished(agent, root, peaks, fit, rough), freed, tried)
+        profile = profile_of(peaks, rough)  # which may come upon a higher peak
+        if profile.peak is not peaks[0] and (why := empty(agent, profile.peak)):
+            return unidentified(agent, fit, why)
+        fit = with_intervals(agent, fit, profile, peaks, drawn=not rough)
+        rows = [_with_own_error(row, agent, root) for row in fit.estimates]
+        return with_departures(fit.model_copy(update={"estimates": rows}), freed, tried)
 
     return Solution(agent, fit, test, finish), peaks
 
@@ -90,12 +104,6 @@ def _unslackened(trial: Trial, root: Root) -> Trial:
     assert isinstance(criterion := trial.peak.criterion, Updated)
     wide = assess(criterion.gradient, trial.top.point).statistic
     return replace(trial, confirmed=max(root.statistic - wide, 0) / max(wide / spare, 1))
-
-
-def _finished(agent: Agent, root: Root, peaks: list[Peak], fit: Fit, rough: bool) -> Fit:
-    fit = with_intervals(agent, fit, profile_of(peaks, rough), peaks, drawn=not rough)
-    rows = [_with_own_error(row, agent, root) for row in fit.estimates]
-    return fit.model_copy(update={"estimates": rows})
 
 
 def _with_own_error(row: Estimate, agent: Agent, root: Root) -> Estimate:
