@@ -16,8 +16,9 @@ from ragirl_ray.readers.table import Table, loose
 from ragirl_ray.spreadsheet import unguarded
 
 HEADER_LINES = 100
-QUOTED = r'(?<![^,;\t| \r\n])"(?:[^"]|""){0,2000}+"(?![^,;\t| \r\n])'  # a whole cell
-LINE = re.compile(rf'(?:[^"\r\n]+|{QUOTED}|")*+(?:\r\n?|\n|$)')  # a row, line breaks and all
+# No possessive quantifiers: before Python 3.11.5, as on Debian 12, they can match wrongly.
+QUOTED = r'(?<![^,;\t| \r\n])"(?:[^"]|""){0,2000}"(?![^,;\t| \r\n])'  # a whole cell
+LINE = re.compile(rf'(?:[^"\r\n]+|{QUOTED}|")*(?:\r\n?|\n|$)')  # a row, line breaks and all
 COUNTER = re.compile(r"trial|index|row|step|subj|person|partic|time|date|day|id$|^(t|n|nr|no)$")
 
 
