@@ -38,7 +38,9 @@ def evenly_cut(episodes: Episodes) -> Episodes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Criticised(Reducer):
-    """Its columns are those of each trace in turn. Its totals end with the critic's equations."""
+    """Its columns are those of each trace in turn. Its totals are the returns, their `lagged`
+    products, the columns' own totals and the critic's equations.
+    """
 
     basis: Basis
     critic: Critic
@@ -95,7 +97,7 @@ class Criticised(Reducer):
             theirs = np.s_[..., last - len(curves.mixing) : last]
             columns[0][theirs] += CURVES_TRACE * (columns[1] - columns[0])[theirs]
         sums = replace(sums, totals=totals, curves=curves, approximate=not self.basis.complete)
-        traces, errors = list(self.pulls)[-len(columns) :], cache(self._errors)
+        errors = cache(self._errors)
         return [
             replace(
                 sums,
@@ -103,7 +105,7 @@ class Criticised(Reducer):
                 lagged=lagged if self.critic.forgets(trace) else None,
                 echoes=Echoes(self.scores, errors, trace) if trace < 1 else None,
             )
-            for trace, each in zip(traces, columns, strict=True)
+            for trace, each in zip(self.pulls, columns, strict=True)
         ]
 
     def _errors(self) -> list[np.ndarray]:
